@@ -1,0 +1,1 @@
+"""Builders, servers and real parts that the tests share."""

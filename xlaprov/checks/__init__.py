@@ -1,0 +1,1 @@
+"""From facts to findings, shared by install, audit, run and doctor."""

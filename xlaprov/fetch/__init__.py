@@ -1,0 +1,1 @@
+"""Sources of bytes: HTTP, a folder and pip."""

@@ -1,0 +1,1 @@
+"""What this machine has, what its loader would pick, and what really runs on it."""

@@ -1,0 +1,1 @@
+"""Reading the files that people write and save: decoding, limits, and errors that name the key."""

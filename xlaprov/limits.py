@@ -1,0 +1,13 @@
+"""Every size limit, each well above real use. docs/guarantees.md states them for users."""
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+DOWNLOAD_BYTES = 8 * GIB  # The largest real wheels are about 1 GB.
+UNPACKED_BYTES = 32 * GIB
+MEMBERS = 250_000  # An extension archive has fewer than 20,000.
+MEMBER_NAME_BYTES = 4 * KIB
+HEX_PACKAGE_BYTES = 16 * MIB
+TEXT_FILE_BYTES = 4 * MIB  # Manifests, locks, host files, mix.lock and checksum.txt.
+LOG_BYTES = 16 * GIB

@@ -1,0 +1,121 @@
+"""The one way in which every command reports what it found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Enum
+from os import PathLike, fspath
+
+
+class Severity(str, Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Code(str, Enum):
+    """Stable names for what can be wrong. docs/findings.md explains each."""
+
+    DIGEST_MISMATCH = "digest-mismatch"
+    ARCHIVE_CORRUPT = "archive-corrupt"
+    TREE_MODIFIED = "tree-modified"
+    UNPINNED = "unpinned"
+    CPU_BUILD_INSTALLED = "cpu-build-installed"
+    TARGET_MISMATCH = "target-mismatch"
+    WRONG_ARCHITECTURE = "wrong-architecture"
+    STALE_CACHE = "stale-cache"
+    TARGET_UNSET = "target-unset"
+    RELEASE_PACKAGING = "release-packaging"
+    NOT_INSTALLED = "not-installed"
+    WRONG_TARGET_NAME = "wrong-target-name"
+    NO_PREBUILT_FOR_PLATFORM = "no-prebuilt-for-platform"
+    DOWNLOAD_FAILED = "download-failed"
+    OS_RUNTIME_TOO_OLD = "os-runtime-too-old"
+    EXEC_STACK_REFUSED = "exec-stack-refused"
+    COMPILER_MISMATCH = "compiler-mismatch"
+    DRIVER_NOT_READY = "driver-not-ready"
+    DRIVER_TOO_OLD = "driver-too-old"
+    DRIVER_LIBRARY_MISMATCH = "driver-library-mismatch"
+    GPU_HIDDEN = "gpu-hidden"
+    GPU_UNSUPPORTED = "gpu-unsupported"
+    CUDA_MISMATCH = "cuda-mismatch"
+    CUDNN_MISMATCH = "cudnn-mismatch"
+    CUDA_LIBRARY_MISSING = "cuda-library-missing"
+    LIBRARY_SHADOWING = "library-shadowing"
+    PTXAS_LIBDEVICE_MISSING = "ptxas-libdevice-missing"
+    PTXAS_MISMATCH = "ptxas-mismatch"
+    PACKAGE_VERSION_SKEW = "package-version-skew"
+    BAD_FLAGS = "bad-flags"
+    JIT_DISABLED = "jit-disabled"
+    GPU_MEMORY_PREALLOCATION = "gpu-memory-preallocation"
+    GPU_IDLE = "gpu-idle"
+    STALLED = "stalled"
+    HARMLESS_MESSAGE = "harmless-message"
+    LOCK_DRIFT = "lock-drift"
+    PROOF_FAILED = "proof-failed"
+    ASSUMED = "assumed"
+    NOT_CHECKED = "not-checked"
+    BAD_INPUT = "bad-input"
+    IO_FAILED = "io-failed"
+    INTERRUPTED = "interrupted"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`message` sets what was expected against what was found; `fix` says what to run or change."""
+
+    code: Code
+    severity: Severity
+    message: str
+    fix: str = ""
+    path: str | None = None
+
+    def graded(self, severity: Severity) -> Finding:
+        return replace(self, severity=severity)
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "code": self.code.value,
+            "severity": self.severity.value,
+            "path": self.path,
+            "message": self.message,
+            "fix": self.fix,
+        }
+
+
+Place = str | PathLike[str] | None
+
+
+def finding(
+    severity: Severity, code: Code, message: str, fix: str = "", path: Place = None
+) -> Finding:
+    return Finding(code, severity, message, fix, None if path is None else fspath(path))
+
+
+def error(code: Code, message: str, fix: str = "", path: Place = None) -> Finding:
+    return finding(Severity.ERROR, code, message, fix, path)
+
+
+def warning(code: Code, message: str, fix: str = "", path: Place = None) -> Finding:
+    return finding(Severity.WARNING, code, message, fix, path)
+
+
+def note(code: Code, message: str, fix: str = "", path: Place = None) -> Finding:
+    return finding(Severity.NOTE, code, message, fix, path)
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [each for each in findings if each.severity is Severity.ERROR]
+
+
+def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Gravest first, without repeats. Checks give the likeliest first, and that order is kept."""
+    gravity = list(Severity)
+    return tuple(sorted(dict.fromkeys(findings), key=lambda each: gravity.index(each.severity)))

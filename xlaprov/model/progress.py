@@ -1,0 +1,22 @@
+"""How slow work tells the caller that it is alive."""
+
+from __future__ import annotations
+
+
+class Progress:
+    """Hears nothing. Subclass it to show transfers; one runs at a time."""
+
+    def say(self, line: str) -> None:
+        """Something worth knowing before the result, such as a retry or the size to come."""
+
+    def start(self, name: str, total_bytes: int | None) -> None:
+        """A transfer begins, or begins again."""
+
+    def advance(self, done_bytes: int) -> None:
+        """`done_bytes` is the running total. May be called from any thread."""
+
+    def finish(self) -> None:
+        """The transfer is over, whether or not it succeeded."""
+
+
+SILENT = Progress()

@@ -1,0 +1,1 @@
+"""The content-addressed store: staging, unpacking, receipts, publishing and pruning."""
