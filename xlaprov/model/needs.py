@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xlaprov.model.version import Range, Version
 
@@ -21,5 +21,20 @@ class Needs:
     glibc: Range | None = None
     macos: Range | None = None
     built_with_cuda: Version | None = None
+    built_with_glibc: Version | None = None  # An upper bound on the glibc that it needs
     libraries: tuple[str, ...] = ()  # Exact file names that it is known to link
     assumed: bool = False  # Carried over from another build, so no ground for a refusal
+
+    def over(self, base: Needs) -> Needs:
+        """These needs, with those of `base` wherever they set no condition."""
+        return replace(base, **{name: value for name, value in vars(self).items() if value})
+
+    def to_json(self) -> dict[str, object]:
+        """Only what is set, under the keys of a manifest."""
+        return {name: _plain(value) for name, value in vars(self).items() if value}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(value)
+    return value if isinstance(value, bool) else str(value)

@@ -1,0 +1,92 @@
+"""xlaprov.lock: the builds that a project has pinned."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from xlaprov.inputs.table import Table
+from xlaprov.manifest.builds import BUILD_KEYS, read_build
+from xlaprov.manifest.runtimes import read_runtimes, runtime_tables
+from xlaprov.model.build import EXTENSION, Build, parse_artifact
+from xlaprov.model.digest import parse_digest
+from xlaprov.model.platform import Platform
+from xlaprov.model.runtime import Runtime
+from xlaprov.model.version import Version
+
+FILENAME = "xlaprov.lock"
+FORMAT = 1
+
+_HEADING = "# Written by `xlaprov lock`. Commit this file.\n"
+
+
+@dataclass(frozen=True)
+class Lock:
+    path: Path
+    builds: tuple[Build, ...] = ()
+    runtimes: tuple[Runtime, ...] = ()  # Pinned by --with-runtime, which they then imply
+
+    def of(self, artifact: str, platform: Platform | None = None) -> list[Build]:
+        return [
+            build
+            for build in self.builds
+            if build.artifact == artifact and platform in (None, build.platform)
+        ]
+
+    @property
+    def xla_version(self) -> Version | None:
+        return next((build.version for build in self.of(EXTENSION)), None)
+
+
+def read_lock(path: Path) -> Lock:
+    document = Table.read(path, "lock")
+    document.require_format(FORMAT)
+    document.allow_only(("format", "build", "runtime", "wheel"))
+    builds: list[Build] = []
+    for table in document.tables("build"):
+        build = _read_pin(table)
+        for other in builds:
+            if slot(other) == slot(build):
+                problem = f"{build.target} for {build.platform} is pinned twice"
+                raise table.fault("target", problem, "keep one of the two")
+            if other.artifact == build.artifact == EXTENSION and other.version != build.version:
+                problem = f"expected xla {other.version} as above, found {build.version}"
+                raise table.fault("version", problem, "keep the entries of one version")
+        builds.append(build)
+    return Lock(path, tuple(builds), tuple(read_runtimes(document)))
+
+
+def lock_text(lock: Lock) -> str:
+    """The same text for the same pins, in whatever order they were added."""
+    import tomli_w
+
+    builds = sorted(lock.builds, key=lambda build: tuple(map(str, slot(build))))
+    sections = {"build": [_pin(build, lock.path.parent) for build in builds]}
+    sections.update(runtime_tables(lock.runtimes))
+    # Table by table, since tomli-w would fold the short ones into one line.
+    blocks = [
+        f"[[{name}]]\n{tomli_w.dumps(table)}" for name in sections for table in sections[name]
+    ]
+    return "\n".join([f"{_HEADING}format = {FORMAT}\n", *blocks])
+
+
+def slot(build: Build) -> tuple[object, ...]:
+    """A lock holds one build for each of these."""
+    return build.artifact, build.platform, build.target
+
+
+def _read_pin(table: Table) -> Build:
+    table.allow_only(("artifact", "version", *BUILD_KEYS))
+    table.required("sha256", parse_digest)
+    artifact = table.optional("artifact", parse_artifact) or EXTENSION
+    return read_build(table, artifact, table.required("version", Version.parse))
+
+
+def _pin(build: Build, folder: Path) -> dict[str, object]:
+    keys = ("artifact", "version", "platform", "target", "filename", "sha256")
+    pin = {key: value for key, value in build.to_json().items() if key in keys}
+    if build.own and (url := build.public_url):
+        inside = os.path.isabs(url) and Path(url).is_relative_to(folder)
+        pin["url"] = str(Path(url).relative_to(folder)) if inside else url
+    return pin
