@@ -1,0 +1,78 @@
+"""What a library is, against what its name or its user says it should be."""
+
+from __future__ import annotations
+
+from xlaprov.model.binary import Binary
+from xlaprov.model.findings import Code, Finding, Place, error
+from xlaprov.model.host import Host
+from xlaprov.model.platform import Platform
+from xlaprov.model.target import Target
+
+
+def check_content(
+    binary: Binary,
+    platform: Platform | None,
+    target: Target | None,
+    *,
+    because: str,
+    fix: str,
+    path: Place,
+) -> list[Finding]:
+    """`because` says who expects the target, as in "from XLA_TARGET". None expects nothing."""
+    findings = []
+    if target and (code := target_fault(binary, target)):
+        message = f"expected {target} ({because}), found {binary.in_words()}"
+        findings.append(error(code, message, fix, path))
+    if platform and not runs_on(binary, platform):
+        libc = f"-{binary.libc}" if binary.libc else ""
+        message = (
+            f"expected a library for {platform}, found one for {binary.arch}-{binary.os}{libc}"
+        )
+        findings.append(error(Code.WRONG_ARCHITECTURE, message, fix, path))
+    return findings
+
+
+def target_fault(binary: Binary, target: Target) -> Code | None:
+    if target.is_gpu and binary.accelerator == "cpu":
+        return Code.CPU_BUILD_INSTALLED
+    # A TPU library cannot be told from a CPU one.
+    if binary.accelerator != (target.accelerator if target.is_gpu else "cpu"):
+        return Code.TARGET_MISMATCH
+    if target.cuda and binary.cuda and target.cuda != binary.cuda:
+        return Code.TARGET_MISMATCH
+    return None
+
+
+def runs_on(binary: Binary, platform: Platform) -> bool:
+    same_libc = binary.libc in (None, platform.libc)
+    return (binary.arch, binary.os) == (platform.arch, platform.os) and same_libc
+
+
+def target_of(binary: Binary) -> Target:
+    """The name for a library that came without one."""
+    return Target(f"{binary.accelerator}{binary.cuda or ''}")
+
+
+def platform_of(binary: Binary) -> Platform:
+    return Platform(
+        binary.arch, binary.os, (binary.libc or "gnu") if binary.os == "linux" else None
+    )
+
+
+def check_system(binary: Binary, host: Host, path: Place, fix: str = "") -> list[Finding]:
+    """The C and C++ libraries, or the macOS, that the library was linked against."""
+    pairs = (
+        ("glibc ", binary.glibc, host.glibc.value),
+        ("a libstdc++ with GLIBCXX_", binary.glibcxx, host.glibcxx.value),
+        ("macOS ", binary.macos, host.macos.value),
+    )
+    return [
+        error(
+            Code.OS_RUNTIME_TOO_OLD,
+            f"the library needs {title}{needed}; this host has {present}",
+            fix or f"use a system or a base image with {title}{needed} or newer",
+            path,
+        )
+        for title, needed, present in pairs
+        if needed and present and present.surely_below(needed)
+    ]
