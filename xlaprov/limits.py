@@ -11,3 +11,7 @@ MEMBER_NAME_BYTES = 4 * KIB
 HEX_PACKAGE_BYTES = 16 * MIB
 TEXT_FILE_BYTES = 4 * MIB  # Manifests, locks, host files, mix.lock and checksum.txt.
 LOG_BYTES = 16 * GIB
+BINARY_TABLE_BYTES = 256 * MIB  # One table of a library, such as the names of its symbols.
+BINARY_NAME_BYTES = 64 * KIB  # One name or search path; Bazel's run to several KiB.
+BINARY_ENTRIES = 2048  # Segments, load commands, needed libraries or symbol versions.
+FATBIN_ENTRIES = 500_000  # Entries past this are not listed.
