@@ -1,0 +1,147 @@
+"""From a request, a catalog and a host to one build, or to every reason why none fits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xlaprov.checks.needs import nvidia_gpus
+from xlaprov.manifest.catalog import Catalog
+from xlaprov.model.build import EXTENSION, Build
+from xlaprov.model.errors import NoMatchingBuild
+from xlaprov.model.findings import Code, Finding, Severity, note
+from xlaprov.model.host import Host
+from xlaprov.model.runtime import Runtime
+from xlaprov.model.target import Target
+from xlaprov.model.version import Version
+from xlaprov.resolver.fit import Fit, fit, full_needs
+from xlaprov.resolver.hardware import Hardware, hardware_of
+from xlaprov.resolver.refusals import nothing_published, with_way_out
+
+
+@dataclass(frozen=True)
+class Request:
+    version: Version | None = None  # None: guess
+    targets: tuple[Target, ...] = ()  # Any one of them; none at all means `auto`
+    runtimes: Sequence[Runtime] | None = None  # The sets to choose from, with --with-runtime
+    force: bool = False
+
+
+class Loser(NamedTuple):
+    build: Build
+    reason: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    chosen: Fit
+    reason: str  # Why `auto` became this target; empty when the target was asked for
+    findings: tuple[Finding, ...]
+    rivals: tuple[Build, ...] = ()
+
+
+def choose(request: Request, catalog: Catalog, host: Host) -> Decision:
+    hardware = Hardware("", "") if request.targets else hardware_of(host)
+    offered = [
+        build
+        for build in catalog.builds
+        if build.platform == host.platform and request.version in (None, build.version)
+    ]
+    matching = [
+        build
+        for build in offered
+        if build.target in request.targets or build.target.accelerator == hardware.accelerator
+    ]
+    if not matching:
+        target = request.targets[0] if request.targets else Target(hardware.accelerator)
+        raise NoMatchingBuild(
+            *nothing_published(catalog, request.version, host.platform, target, hardware.reason)
+        )
+    if request.version is None:
+        matching = [build for build in matching if _guessable(build, catalog)] or matching
+    fits = [fit(build, host, request.runtimes) for build in matching]
+    fits.sort(key=lambda each: _merit(each, host), reverse=True)
+    best = fits[0]
+    if best.obstacles and not request.force:
+        rivals = [each for each in fits if each.build.version == best.build.version]
+        obstacles = [found for each in rivals for found in each.obstacles]
+        raise NoMatchingBuild(*with_way_out(obstacles, best, catalog, host, request.runtimes))
+    findings = (*forced(best), *hardware.findings, *_assumptions(request, best.build))
+    rivals_offered = tuple(build for build in offered if build != best.build)
+    return Decision(best, hardware.reason, findings, rivals_offered)
+
+
+def forced(chosen: Fit) -> list[Finding]:
+    """Conflicts that were overruled stay in sight."""
+    return [each.graded(Severity.WARNING) for each in chosen.conflicts]
+
+
+def losers(decision: Decision, request: Request, catalog: Catalog, host: Host) -> list[Loser]:
+    """Why each alternative lost: the version's other targets, and the newer versions."""
+    winner = decision.chosen.build
+
+    def reason(build: Build) -> str:
+        if request.targets and build.target not in request.targets:
+            return f"the target is {winner.target}"
+        if build.target.accelerator != winner.target.accelerator:
+            return decision.reason
+        if obstacles := fit(build, host, request.runtimes).obstacles:
+            return "; ".join(each.message.removeprefix(f"{build.name} ") for each in obstacles)
+        if build.version != winner.version and not _guessable(build, catalog):
+            return "no released EXLA uses this version"
+        return f"it fits too, and {winner.target} suits this host better"
+
+    return [
+        Loser(build, reason(build))
+        for build in reversed(decision.rivals)
+        if build.version == winner.version
+        or (build.version > winner.version and _same_kind(build, winner, request))
+    ]
+
+
+def _same_kind(build: Build, winner: Build, request: Request) -> bool:
+    if request.targets:
+        return build.target in request.targets
+    return build.target.accelerator == winner.target.accelerator
+
+
+def _guessable(build: Build, catalog: Catalog) -> bool:
+    return build.artifact != EXTENSION or catalog.releases[build.version].used_by_exla
+
+
+def _merit(candidate: Fit, host: Host) -> tuple[object, ...]:
+    build, needs = candidate.build, full_needs(candidate.build)
+    toolkit = candidate.runtime.cuda if candidate.runtime else host.cuda.value
+    own_toolkit = bool(host.cuda.value and not candidate.runtime)
+    speaks, built_with = host.driver_cuda.value, needs.built_with_cuda
+    knows_gpu = host.driver.value and any(gpu.compute_capability for gpu in nvidia_gpus(host))
+    newness = build.target.name[4:].ljust(3, "0") if build.target.cuda else "0"
+    return (
+        -len(candidate.obstacles),
+        all(each.code is not Code.GPU_UNSUPPORTED for each in candidate.conflicts),
+        build.version,
+        bool(toolkit and needs.cuda and needs.cuda.admits(toolkit)),
+        own_toolkit or not (speaks and built_with and speaks.surely_below(built_with)),
+        # With little known of the host, the oldest CUDA is the one that runs most widely.
+        int(newness) if own_toolkit or knows_gpu else -int(newness),
+    )
+
+
+def _assumptions(request: Request, build: Build) -> list[Finding]:
+    notes = []
+    if request.version is None and build.artifact == EXTENSION:
+        message = f"no mix.lock names an xla version, so {build.version} is a guess"
+        notes.append(note(Code.ASSUMED, message, "run this in the project, or pass --xla-version"))
+    if build.needs.assumed and build.target.is_gpu:
+        message = f"the needs of {build.name} are assumed to be those of the release before it"
+        notes.append(note(Code.ASSUMED, message))
+    return notes
+
+
+def accept_own(build: Build, request: Request, host: Host) -> Decision:
+    """The user's own archive has no rivals, and is held to the needs of its CUDA family."""
+    chosen = fit(build, host, request.runtimes)
+    if chosen.obstacles and not request.force:
+        raise NoMatchingBuild(*chosen.obstacles)
+    return Decision(chosen, "", (*forced(chosen), *_assumptions(request, build)))

@@ -1,0 +1,159 @@
+"""Saying why no build fits, and naming the nearest thing that would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from xlaprov.manifest.catalog import Catalog
+from xlaprov.manifest.runtimes import bundled_runtimes
+from xlaprov.model.build import EXTENSION, Build
+from xlaprov.model.findings import Code, Finding, error
+from xlaprov.model.host import Host
+from xlaprov.model.platform import Platform
+from xlaprov.model.runtime import Runtime
+from xlaprov.model.target import Target
+from xlaprov.model.version import Version
+from xlaprov.resolver.fit import Fit, fit
+
+_BRING_YOUR_OWN = "bring your own build with --archive"
+
+
+def nothing_published(
+    catalog: Catalog, version: Version | None, platform: Platform, target: Target, why: str = ""
+) -> list[Finding]:
+    """`why` is the host's reason for the target, when nobody asked for it by name."""
+    if version is not None and version not in catalog.releases:
+        return [_unknown_version(catalog, version)]
+    release = _title(catalog, version)
+    builds = [build for build in catalog.builds if version in (None, build.version)]
+    on_platform = [build for build in builds if build.platform == platform]
+
+    def is_wanted(build: Build) -> bool:
+        return build.target.accelerator == target.name if why else build.target == target
+
+    found = []
+    if not any(map(is_wanted, builds)):
+        found.append(_no_such_target(catalog, version, on_platform or builds, target, why))
+    if not on_platform or not found:
+        elsewhere = [b for b in catalog.builds if b.platform == platform and is_wanted(b)]
+        published = _listed(b.platform for b in filter(is_wanted, builds)) or _listed(
+            build.platform for build in builds
+        )
+        what = f"{target} build" if on_platform else "build"
+        message = f"{release} has no {what} for {platform}, only for {published}"
+        fix = _BRING_YOUR_OWN
+        if elsewhere:
+            fix = f"use {_title(catalog, _nearest(elsewhere, version).version)}, or {fix}"
+        found.append(error(Code.NO_PREBUILT_FOR_PLATFORM, _because(why, message), fix))
+    return found
+
+
+def with_way_out(
+    obstacles: Sequence[Finding],
+    best: Fit,
+    catalog: Catalog,
+    host: Host,
+    runtimes: Sequence[Runtime] | None,
+) -> list[Finding]:
+    """The obstacles, the first of them also naming the nearest build that fits."""
+    refused = best.build
+    fitting = [
+        build
+        for build in catalog.builds
+        if (build.platform, build.target.accelerator) == (host.platform, refused.target.accelerator)
+        and not fit(build, host, runtimes).obstacles
+    ]
+    ways = []
+    if runtimes is None and refused.target.cuda:
+        provided = fit(refused, host, bundled_runtimes())
+        ways += [] if provided.obstacles else [f"{refused.name} with --with-runtime"]
+    if fitting:
+        nearest = _nearest(fitting, refused.version)
+        version = "" if nearest.version == refused.version else f"--xla-version {nearest.version} "
+        ways.append(f"{version}--target {nearest.target}")
+    if not ways and refused.target.is_gpu:
+        ways.append("--target cpu")
+    first, *others = obstacles
+    way_out = f"\nwhat fits this host: {'; '.join(ways)}" if ways else ""
+    return [replace(first, fix=first.fix + way_out), *others]
+
+
+def successor(builds: Iterable[Build], target: Target) -> Target | None:
+    """The target among `builds` that somebody who asks for `target` most likely means."""
+    kin = {b.target for b in builds if b.target.accelerator == target.accelerator}
+
+    def distance(other: Target) -> tuple[int, int, str]:
+        gap = _toolkit(other) - _toolkit(target)
+        same_major = other.cuda == target.cuda
+        # Within a major, a build for an older toolkit still runs on a newer one.
+        return not same_major, abs(gap) + (100 if same_major == (gap > 0) else 0), other.name
+
+    return min(kin, key=distance, default=None)
+
+
+def _toolkit(target: Target) -> int:
+    return int(target.name[4:].ljust(3, "0")) if target.cuda else 0
+
+
+def _no_such_target(
+    catalog: Catalog, version: Version | None, builds: list[Build], target: Target, why: str
+) -> Finding:
+    release, offered = _title(catalog, version), _listed(build.target for build in builds)
+    nearest = successor(builds, target)
+    ever = [build for build in catalog.builds if build.target == target]
+    if not ever and (nearest is None or not target.cuda):
+        message = f"upstream publishes no build called {target}; {release} has {offered}"
+        fix = _BRING_YOUR_OWN + (", or pass --target cpu" if why else "")
+        if nearest:
+            fix = f"name one of those, such as --target {nearest}, or {fix}"
+        elif target.accelerator == "rocm" and catalog.artifact == EXTENSION:
+            fix += "; PJRT has one: --artifact pjrt --target rocm7"
+        return error(Code.NO_PREBUILT_FOR_PLATFORM, _because(why, message), fix)
+    clauses = []
+    if ever and version and version > ever[-1].version:
+        clauses.append(f"{target} ended with {_title(catalog, ever[-1].version)}")
+    elif ever and version and version < ever[0].version:
+        clauses.append(f"{target} began with {_title(catalog, ever[0].version)}")
+    renamed = (
+        nearest and nearest.cuda == target.cuda and "12" in (target.name[4:], nearest.name[4:])
+    )
+    if renamed:
+        clauses.insert(0, f"{release} calls this target {nearest}")
+    else:
+        clauses.append(f"{release} has {offered}" if clauses else f"{release} has no {target}")
+    fix = f"pass --target {nearest}" if nearest else f"choose one of {offered}"
+    if ever and not renamed:
+        fix += f", or use {_title(catalog, _nearest(ever, version).version)}"
+    return error(Code.WRONG_TARGET_NAME, "; ".join(clauses), fix)
+
+
+def _unknown_version(catalog: Catalog, version: Version) -> Finding:
+    known = list(catalog.releases)
+    nearest = _nearest(catalog.builds, version).version
+    message = f"no {_title(catalog, version)} is known; the nearest is {nearest}"
+    if version > known[-1] and catalog.artifact == EXTENSION:
+        fix = "for a newer release, run `mix deps.get` first: its checksum.txt lists the builds"
+    else:
+        fix = "choose a version from `xlaprov list`"
+    return error(Code.NO_PREBUILT_FOR_PLATFORM, message, fix)
+
+
+def _nearest(builds: Sequence[Build], version: Version | None) -> Build:
+    """`builds` are oldest first. An upgrade is nearer than a downgrade, and then the newest CUDA."""
+    later = [build.version for build in builds if version and build.version >= version]
+    chosen = later[0] if later else builds[-1].version
+    return max((b for b in builds if b.version == chosen), key=lambda b: _toolkit(b.target))
+
+
+def _title(catalog: Catalog, version: Version | None) -> str:
+    name = "xla" if catalog.artifact == EXTENSION else "PJRT"
+    return f"{name} {version}" if version else name
+
+
+def _listed(values: Iterable[object]) -> str:
+    return ", ".join(sorted({str(value) for value in values}))
+
+
+def _because(why: str, message: str) -> str:
+    return f"{why}, and {message}" if why else message
