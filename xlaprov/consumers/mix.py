@@ -1,0 +1,136 @@
+"""A Mix project: where it keeps things, and what its own files say about the target."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from xlaprov.consumers.mix_lock import LockedXla, read_mix_lock
+from xlaprov.consumers.upstream import home, user_cache
+from xlaprov.inputs.text import read_text
+from xlaprov.manifest import lock
+from xlaprov.model.target import Target
+
+# An editor's language server compiles without the shell's variables; mix.exs is read by all.
+GUARD = """\
+with nil <- System.get_env("XLA_TARGET"),
+     {:ok, target} <- File.read(Path.join(__DIR__, ".xlaprov/target")),
+     do: System.put_env("XLA_TARGET", String.trim(target))"""
+
+_MARKERS = ("mix.lock", "mix.exs", lock.FILENAME)
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|#.*')
+_SETS_TARGET = re.compile(r'put_env\b[^"]{0,40}"XLA_TARGET"(?:\s*(?:,|=>)\s*"(\w+)")?')
+_CLIENT = re.compile(r"\b(?:default_client|client):\s*:(cuda|rocm)\b")
+_CLIENT_TABLE = re.compile(
+    r"(?:\bdefault:\s*\[[^\]]{0,200}|:clients\s*,\s*\w+:\s*\[[^\]]{0,200})platform:\s*:(cuda|rocm)\b"
+)
+_ONLY_PREFERRED = re.compile(r"preferred_clients\W{1,5}\[\s*:(cuda|rocm)\s*\]")
+
+
+class MixProject(NamedTuple):
+    folder: Path
+    deps: Path
+    lockfile: Path
+    build_root: Path
+    build_path: Path | None = None  # MIX_BUILD_PATH, which stands for one environment's folder
+
+    @classmethod
+    def at(cls, folder: Path, env: Mapping[str, str]) -> MixProject | None:
+        """A `Mix.install` folder counts too: it has a mix.lock and no mix.exs."""
+        if not any((folder / name).exists() for name in ("mix.exs", "mix.lock", "deps/exla")):
+            return None
+        source = _code(folder / "mix.exs")
+
+        def place(variable: str, option: str, default: str) -> Path:
+            stated = re.search(rf'\b{option}:\s*"([^"#]+)"', source)
+            name = env.get(variable) or (stated[1] if stated else default)
+            return Path(os.path.normpath(folder / name))
+
+        build_path = env.get("MIX_BUILD_PATH")
+        return cls(
+            folder,
+            place("MIX_DEPS_PATH", "deps_path", "deps"),
+            place("", "lockfile", "mix.lock"),
+            place("MIX_BUILD_ROOT", "build_path", "_build"),
+            Path(os.path.normpath(folder / build_path)) if build_path else None,
+        )
+
+    @property
+    def is_script(self) -> bool:
+        """Made by `Mix.install`, as for a script or a Livebook notebook."""
+        made_by_mix = re.match(r"elixir-.+-erts-|ex-.+-erl-", self.folder.parent.name)
+        return bool(made_by_mix) and not (self.folder / "mix.exs").exists()
+
+    def locked_xla(self) -> LockedXla | None:
+        return read_mix_lock(self.lockfile, self.deps)
+
+    def build_folders(self) -> list[Path]:
+        """One for each MIX_ENV that was compiled."""
+        folders = sorted(path.parent for path in self.build_root.glob("*/lib"))
+        return list(dict.fromkeys([*folders, *([self.build_path] if self.build_path else [])]))
+
+    def configured_target(self) -> tuple[Target, Path] | None:
+        """The GPU target that mix.exs sets, or whose client a config file insists on."""
+        for path, source in self._sources():
+            patterns = (_SETS_TARGET, _CLIENT, _CLIENT_TABLE, _ONLY_PREFERRED)
+            for match in filter(None, (pattern.search(source) for pattern in patterns)):
+                if re.fullmatch(r"cuda([1-9]\d{1,2})?|rocm", match[1] or ""):
+                    return Target(match[1]), path
+        return None
+
+    def sets_target(self) -> bool:
+        """Whether its own code sets XLA_TARGET before any dependency compiles."""
+        recorded = (self.folder / ".xlaprov" / "target").is_file()
+        return any(
+            recorded or ".xlaprov" not in source
+            for path, source in self._sources()
+            if path.name != "runtime.exs" and _SETS_TARGET.search(source)
+        )
+
+    def _sources(self) -> Iterator[tuple[Path, str]]:
+        for path in (self.folder / "mix.exs", *sorted((self.folder / "config").glob("*.exs"))):
+            yield path, _code(path)
+
+
+def find_project(start: Path) -> Path | None:
+    """The nearest folder upward that holds a project; of an umbrella or a dependency, the root."""
+    found = next((folder for folder in (start, *start.parents) if _is_project(folder)), None)
+    return project_root(found) if found else None
+
+
+def project_root(folder: Path) -> Path:
+    for above in folder.parents[1:3]:
+        inside = folder.relative_to(above).parts[0]
+        is_dependency = inside == "deps" and (above / "mix.lock").exists()
+        is_child = not (folder / "mix.lock").exists() and re.search(
+            rf'\bapps_path:\s*"{re.escape(inside)}/?"', _code(above / "mix.exs")
+        )
+        if is_dependency or is_child:
+            return above
+    return folder
+
+
+def script_folders(env: Mapping[str, str]) -> list[Path]:
+    """The `Mix.install` folders, Livebook's among them, that hold EXLA."""
+    if chosen := env.get("MIX_INSTALL_DIR"):
+        root = Path(chosen)
+    elif sys.platform == "darwin" and env.get("MIX_XDG") in ("1", "true"):
+        root = Path(env.get("XDG_CACHE_HOME") or home(env) / ".cache") / "mix" / "installs"
+    else:
+        root = user_cache(env) / "mix" / "installs"
+    return sorted(path.parent.parent for path in root.glob("*/*/deps/exla"))
+
+
+def _is_project(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in _MARKERS)
+
+
+def _code(path: Path) -> str:
+    """An Elixir file without its comments, or nothing."""
+    if not os.path.isfile(path):
+        return ""
+    return _STRING_OR_COMMENT.sub(lambda match: match[1] or "", read_text(path, "Elixir file"))
