@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from xlaprov import limits
@@ -13,11 +13,11 @@ from xlaprov import limits
 BLANKS = " \t\r\n"
 
 # Quotes count only straight after the first `=`, and one that is never closed runs to the end.
-_FLAG = re.compile(
-    r"""(?P<key>-[-\w]*=)(?:"(?P<double>(?:\\.|[^"])*)"?|'(?P<single>[^']*)'?)|-[^ \t\r\n]*""",
-    re.ASCII | re.DOTALL,
+_KEY = r"-[-0-9A-Za-z_]*"
+_TOKEN = re.compile(
+    rf"""(?P<key>{_KEY})=(?:"(?P<double>(?:\\.|[^"])*)"?|'(?P<single>[^']*)'?)|[^ \t\r\n]+""",
+    re.DOTALL,
 )
-_GAP = re.compile(r"[ \t\r\n]*")
 
 
 class Flag(NamedTuple):
@@ -33,7 +33,8 @@ class Flag(NamedTuple):
         """Spelt so that XLA reads the same flag back."""
         if self.value is None:
             return self.key
-        if self.value.startswith(("'", '"')) or any(blank in self.value for blank in BLANKS):
+        awkward = self.value.startswith(("'", '"')) or any(blank in self.value for blank in BLANKS)
+        if awkward and re.fullmatch(_KEY, self.key):
             escaped = self.value.replace("\\", "\\\\").replace('"', '\\"')
             return f'{self.key}="{escaped}"'
         return f"{self.key}={self.value}"
@@ -67,19 +68,26 @@ def parse_flags(text: str, cwd: str | os.PathLike[str] = "") -> ParsedFlags:
 
 def split_flags(source: str) -> ParsedFlags:
     """The grammar alone, which the variable and a file of flags share."""
-    flags = []
-    position = _after_gap(source, 0)
-    while match := _FLAG.match(source, position):
+    flags: list[Flag] = []
+    for start, token in tokens(source):
+        if isinstance(token, str):
+            return ParsedFlags(tuple(flags), source[start:].rstrip(BLANKS), source)
+        flags.append(token)
+    return ParsedFlags(tuple(flags), "", source)
+
+
+def tokens(source: str) -> Iterator[tuple[int, Flag | str]]:
+    """Each flag or bare word with its offset. XLA itself stops at the first bare word."""
+    for match in _TOKEN.finditer(source):
+        token: Flag | str = match[0]
         if match["double"] is not None:
-            value = re.sub(r"\\(.)", r"\1", match["double"], flags=re.DOTALL)
-            flags.append(Flag(match["key"][:-1], value))
+            token = Flag(match["key"], re.sub(r"\\(.)", r"\1", match["double"], flags=re.DOTALL))
         elif match["single"] is not None:
-            flags.append(Flag(match["key"][:-1], match["single"]))
-        else:
+            token = Flag(match["key"], match["single"])
+        elif match[0].startswith("-"):
             key, equals, value = match[0].partition("=")
-            flags.append(Flag(key, value if equals else None))
-        position = _after_gap(source, match.end())
-    return ParsedFlags(tuple(flags), source[position:].rstrip(BLANKS), source)
+            token = Flag(key, value if equals else None)
+        yield match.start(), token
 
 
 def flag_value(text: str, name: str) -> str | None:
@@ -104,11 +112,6 @@ def with_flags(text: str, defaults: Mapping[str, str]) -> str:
         return text
     own = [text] if parsed.file is None else map(str, parsed.flags)
     return " ".join([*added, *(part for part in own if part.strip(BLANKS))])
-
-
-def _after_gap(source: str, position: int) -> int:
-    gap = _GAP.match(source, position)
-    return gap.end() if gap else position
 
 
 def _read(path: str) -> str:
