@@ -13,6 +13,7 @@ from xlaprov.consumers.mix_lock import LockedXla, read_mix_lock
 from xlaprov.consumers.upstream import home, user_cache
 from xlaprov.inputs.text import read_text
 from xlaprov.manifest import lock
+from xlaprov.model.errors import UsageError
 from xlaprov.model.target import Target
 
 # An editor's language server compiles without the shell's variables; mix.exs is read by all.
@@ -65,8 +66,14 @@ class MixProject(NamedTuple):
         made_by_mix = re.match(r"elixir-.+-erts-|ex-.+-erl-", self.folder.parent.name)
         return bool(made_by_mix) and not (self.folder / "mix.exs").exists()
 
-    def locked_xla(self) -> LockedXla | None:
-        return read_mix_lock(self.lockfile, self.deps)
+    def locked_xla(self, *, lenient: bool = False) -> LockedXla | None:
+        """`lenient` is for a caller that already has the version, and so can do without."""
+        try:
+            return read_mix_lock(self.lockfile, self.deps)
+        except UsageError:
+            if lenient:
+                return None
+            raise
 
     def build_folders(self) -> list[Path]:
         """One for each MIX_ENV that was compiled."""

@@ -86,8 +86,8 @@ def provenance(path: PurePath) -> Provenance:
     name = read_archive_name(path.name)
     kind = path.parent.name if path.parent.name in KINDS else None
     version = name.version if name else None
-    if kind and version is None:
-        folder = path.parent.parent
+    if version is None:
+        folder = path.parent.parent if kind else path.parent  # A mirror has v<version>/<file>.
         with suppress(ValueError):
             version = Version.parse((folder.parent if folder.name == "cache" else folder).name)
     if version and len(version.parts) != 3:

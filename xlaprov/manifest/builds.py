@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from xlaprov.inputs.table import Table, suggestion
 from xlaprov.manifest.eras import RELEASES_URL, archive_filename
 from xlaprov.manifest.needs import read_needs
-from xlaprov.model.build import EXTENSION, Build, parse_artifact
+from xlaprov.model.build import EXTENSION, Build, parse_artifact, parse_location
 from xlaprov.model.digest import parse_digest
 from xlaprov.model.needs import Needs
 from xlaprov.model.platform import Platform
@@ -69,7 +68,7 @@ def read_build(table: Table, artifact: str, version: Version, needs: Needs = _NO
     size = table.integer("size")
     if size is not None and size <= 0:
         raise table.fault("size", f"expected a number of bytes, found {size}")
-    own_url = table.optional("url", lambda text: _location(text, table))
+    own_url = table.optional("url", lambda text: parse_location(text, table.path.parent))
     if artifact == EXTENSION:
         official = archive_filename(version, platform, target)
         filename = table.optional("filename", parse_filename) or official
@@ -95,14 +94,6 @@ def parse_filename(text: str) -> str:
 def _wheel_filename(text: str) -> str:
     WheelName.parse(text)
     return text
-
-
-def _location(text: str, table: Table) -> str:
-    if re.match(r"(?i)(https?|file)://.", text):
-        return text
-    if "://" in text or not text.strip() or "\0" in text:
-        raise ValueError("expected an http or https URL, or a path")
-    return os.path.abspath(table.path.parent / text)
 
 
 def _read_release(table: Table, named: Mapping[str, Needs]) -> Release:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,6 +47,13 @@ class Catalog:
 
     def plus(self, *releases: Release) -> Catalog:
         return Catalog(self.artifact, [*self.releases.values(), *releases])
+
+    def only(self, keep: Callable[[Build], bool]) -> Catalog:
+        kept = (
+            release._replace(builds=tuple(filter(keep, release.builds)), assumed=False)
+            for release in self.releases.values()
+        )
+        return Catalog(self.artifact, (release for release in kept if release.builds))
 
     def _with_assumed_needs(self, release: Release) -> Release:
         if not release.assumed:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import re
+import zlib
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from xlaprov.model.needs import Needs
 from xlaprov.model.platform import Platform
@@ -22,6 +26,20 @@ def parse_artifact(text: str) -> str:
     if artifact not in LIBRARY_PATTERNS:
         raise ValueError(f"{text!r} is neither extension nor pjrt")
     return artifact
+
+
+def parse_location(text: str, base: Path) -> str:
+    """An http or https URL as it stands; a path or a file URL as an absolute path."""
+    text = text.strip()
+    if re.match(r"(?i)https?://.", text):
+        return text
+    if text.lower().startswith("file://"):
+        from urllib.parse import unquote, urlsplit
+
+        text = unquote(urlsplit(text).path)
+    if "://" in text or not text or "\0" in text:
+        raise ValueError(f"{redact(text)!r} is neither an http or https URL nor a path")
+    return os.path.abspath(base / os.path.expanduser(text))
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,16 @@ class Build:
     @property
     def key(self) -> str:
         """What a first download is recorded under. Old releases share their file names."""
-        return (self.public_url if self.own else None) or self.mirror_path
+        if not (self.own and self.url):
+            return self.mirror_path
+        # A query may tell two files apart, and may also hold a secret.
+        query = self.url.partition("?")[2]
+        return redact(self.url) + (f"#{zlib.crc32(query.encode()):08x}" if query else "")
+
+    @property
+    def local_path(self) -> Path | None:
+        """The archive itself, when it is a file of the user's."""
+        return Path(self.url) if self.url and self.url.startswith("/") else None
 
     def to_json(self) -> dict[str, object]:
         return {

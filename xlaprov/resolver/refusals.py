@@ -140,7 +140,7 @@ def _unknown_version(catalog: Catalog, version: Version) -> Finding:
 
 
 def _nearest(builds: Sequence[Build], version: Version | None) -> Build:
-    """`builds` are oldest first. An upgrade is nearer than a downgrade, and then the newest CUDA."""
+    """`builds` are oldest first. An upgrade is nearer than a downgrade."""
     later = [build.version for build in builds if version and build.version >= version]
     chosen = later[0] if later else builds[-1].version
     return max((b for b in builds if b.version == chosen), key=lambda b: _toolkit(b.target))

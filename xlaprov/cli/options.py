@@ -1,0 +1,79 @@
+"""Every option, once. The parser, the variables and shell completion are all made from these."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Option(NamedTuple):
+    flag: str  # Without leading dashes, a positional argument
+    help: str
+    value: str | None = None  # What follows it; None for a switch
+    repeats: bool = False
+    choices: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()  # Offered by completion, and not enforced
+    nargs: str | None = None
+    turns_off: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.turns_off or self.flag.removeprefix("--").replace("-", "_")
+
+    @property
+    def is_positional(self) -> bool:
+        return not self.flag.startswith("-")
+
+    def repeated(self) -> Option:
+        return self._replace(repeats=True, help=f"{self.help}; repeatable")
+
+
+_TARGETS = ("auto", "cpu", "tpu", "cuda111", "cuda114", "cuda118", "cuda120", "cuda12", "cuda13")
+_PLATFORMS = ("x86_64-linux-gnu", "aarch64-linux-gnu", "aarch64-darwin", "x86_64-darwin")
+
+TARGET = Option("--target", "cpu, cuda111, cuda12, tpu, ... or auto", "T", hints=_TARGETS)
+XLA_VERSION = Option("--xla-version", "the xla release (default: that of mix.lock)", "V")
+ARTIFACT = Option(
+    "--artifact", "extension (the default), or a pjrt plugin", "KIND", hints=("extension", "pjrt")
+)
+PLATFORM = Option("--platform", "such as aarch64-linux-gnu", "P", hints=_PLATFORMS)
+HOST = Option(
+    "--host", "decide for a described host; or none; or image", "FILE", hints=("none", "image")
+)
+ASSUME = Option("--assume", "override one fact of the host", "KEY=VALUE").repeated()
+PROJECT = Option("--project", "a project, release or --dest folder (default: the nearest)", "DIR")
+ARCHIVE = Option("--archive", "your own build, as a URL or a file; none forgets it", "FILE")
+SHA256 = Option("--sha256", "the digest that the archive must have", "HEX")
+MANIFEST = Option("--manifest", "add or override builds", "FILE").repeated()
+MIRROR = Option("--mirror", "fetch from this URL or folder, and nowhere else", "DIR").repeated()
+OFFLINE = Option("--offline", "use no network; a mirror that is a folder still works")
+LOCKED = Option("--locked", "refuse anything that xlaprov.lock does not pin")
+WITH_RUNTIME = Option("--with-runtime", "also provide the CUDA libraries that the build needs")
+WITHOUT_RUNTIME = Option(
+    "--without-runtime", "use the host's CUDA libraries again", turns_off="with_runtime"
+)
+DEST = Option("--dest", "also make a self-contained copy that can be moved", "DIR")
+PROVE = Option("--prove", "load the build in a child process, and run it as far as it goes")
+REPAIR = Option("--repair", "set bad entries aside, so that they are replaced")
+DRY_RUN = Option("--dry-run", "show what would be done, and change nothing")
+FORCE = Option("--force", "go on despite a conflict with the host")
+STRICT = Option("--strict", "count warnings as errors")
+CACHE_DIR = Option("--cache-dir", "xlaprov's store (default: ~/.cache/xlaprov)", "DIR")
+JSON = Option("--json", "print one JSON document, also on failure")
+REPORT_FORMAT = Option(
+    "--format", "how to report", "F", choices=("text", "json", "sarif", "junit", "github")
+)
+ENV_FORMAT = Option("--format", "how to print", "F", choices=("sh", "fish", "dotenv", "github"))
+PYTHON = Option("--python", "the Python environment to examine (default: the active one)", "FILE")
+PID = Option("--pid", "watch this running process for a few seconds", "N")
+REMOVE = Option("--remove", "drop the entries that --target and --platform name", "T", nargs="?")
+OLDER_THAN = Option("--older-than", "drop builds unused for this many days (default: 30)", "DAYS")
+ALL = Option("--all", "drop every build")
+URL = Option("--url", "where others will fetch the archive (default: where it is now)", "URL")
+
+# A setting that a variable could leave behind in a shell must never delete or overrule anything.
+MUST_BE_TYPED = ("force", "repair", "remove", "all")
+
+COMMON = (CACHE_DIR, OFFLINE, STRICT, JSON)
+MACHINE = (PLATFORM, HOST, ASSUME)
+CHOICE = (TARGET, XLA_VERSION, ARTIFACT, *MACHINE, PROJECT, ARCHIVE, SHA256, MANIFEST, LOCKED)
+RUNTIME = (WITH_RUNTIME, WITHOUT_RUNTIME)

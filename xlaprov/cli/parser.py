@@ -1,0 +1,141 @@
+"""From a command line to a command and its arguments."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from xlaprov import __version__
+from xlaprov.cli.options import MUST_BE_TYPED, Option
+from xlaprov.cli.table import COMMANDS, GROUPS, Command, subcommands, top_level
+from xlaprov.commands.settings import Settings, parse_switch, parsed, variable_name
+from xlaprov.inputs.table import suggestion
+from xlaprov.model.errors import bad_input
+from xlaprov.model.redact import redact
+
+_ABOUT = "Give a machine the right precompiled XLA build, prove it, and refuse stale caches."
+_VARIABLES = "Each option but --force and --repair is also a variable, such as XLAPROV_CACHE_DIR."
+
+
+class Invocation(NamedTuple):
+    command: Command
+    arguments: dict[str, Any]
+
+
+class Answered(Exception):
+    """The command line asked only for a text, such as the help."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise bad_input(redact(message), f"see `{self.prog} --help`")
+
+
+def parse(argv: Sequence[str], env: Mapping[str, str]) -> Invocation:
+    command, rest = _find_command(list(argv))
+    arguments, unknown = _parser_for(command).parse_known_args(rest)
+    values = vars(arguments)
+    # argparse takes a list of positionals in one run, and people put options between them.
+    listed = next((each for each in command.options if each.nargs == "*"), None)
+    if listed and not any(word.startswith("-") for word in unknown):
+        values[listed.name], unknown = [*(values[listed.name] or ()), *unknown], []
+    if unknown:
+        word = unknown[0].partition("=")[0]
+        flags = [option.flag for option in command.options if not option.is_positional]
+        fix = suggestion(word, flags) if word.startswith("-") and flags else ""
+        raise bad_input(
+            f"`xlaprov {command.name}` does not take {redact(word)}",
+            fix if fix.startswith("did") else f"see `xlaprov {command.name} --help`",
+        )
+    for option in command.options:
+        if values[option.name] is None:
+            values[option.name] = _from_variable(option, env)
+    return Invocation(command, values)
+
+
+def _find_command(words: list[str]) -> tuple[Command, list[str]]:
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
+    if words[:1] in (["--version"], ["-V"]):
+        raise Answered(f"xlaprov {__version__}")
+    group = words.pop(0) if words and words[0] in GROUPS else ""
+    choices = subcommands(group) if group else top_level()
+    program = f"xlaprov {group}".strip()
+    if words[:1] in (["--help"], ["-h"]):
+        raise Answered(_overview(program, GROUPS.get(group, _ABOUT), choices))
+    if not words or words[0].startswith("-"):
+        message = f"`{program}` needs a command before any option: {', '.join(choices)}"
+        raise bad_input(message, f"see `{program} --help`")
+    if words[0] not in choices:
+        message = f"`{program}` has no command {redact(words[0])!r}"
+        raise bad_input(message, suggestion(words[0], choices))
+    name = f"{group} {words[0]}".strip()
+    return next(command for command in COMMANDS if command.name == name), words[1:]
+
+
+def _overview(program: str, about: str, choices: Mapping[str, str]) -> str:
+    listing = "\n".join(f"  {name:<11} {summary}" for name, summary in choices.items())
+    first = next(c for c in COMMANDS if f"xlaprov {c.name}".startswith(program))
+    return (
+        f"usage: {program} COMMAND [options]\n\n{about}\n\ncommands:\n{listing}\n\n"
+        f"{_examples(first)}\n\n`{program} COMMAND --help` shows a command's options."
+    )
+
+
+def _examples(command: Command) -> str:
+    lines = (f"  xlaprov {command.name} {example}".rstrip() for example in command.examples)
+    return "\n".join(["examples:", *lines])
+
+
+def _parser_for(command: Command) -> _Parser:
+    positionals = [option for option in command.options if option.is_positional]
+    forms = {None: "{}", "?": "[{}]", "*": "[{}...]", "...": "-- {}..."}
+    parser = _Parser(
+        prog=f"xlaprov {command.name}",
+        usage=" ".join(
+            ["%(prog)s [options]", *(forms[p.nargs].format(p.value) for p in positionals)]
+        ),
+        description=f"{command.summary}{'' if command.summary.endswith('?') else '.'}",
+        epilog=f"{_examples(command)}\n\n{_VARIABLES}",
+        # A width of its own spares argparse the import of shutil, for every argument.
+        formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 26, 100),
+        allow_abbrev=False,
+    )
+    for option in command.options:
+        parser.add_argument(option.flag, **_how(option))
+    return parser
+
+
+def _how(option: Option) -> dict[str, Any]:
+    how: dict[str, Any] = {"help": option.help}
+    if not option.is_positional:
+        how.update(dest=option.name, default=None)
+    if option.value is None:
+        return {**how, "action": "store_false" if option.turns_off else "store_true"}
+    how.update(metavar=option.value, nargs=option.nargs)
+    if option.choices:
+        how.update(choices=option.choices, type=str.lower)
+    if option.choices and not option.is_positional:
+        how["help"] += f": {', '.join(option.choices)}"
+    if option.nargs == "?" and not option.is_positional:
+        how["const"] = ""
+    return {**how, "action": "append"} if option.repeats else how
+
+
+def _from_variable(option: Option, env: Mapping[str, str]) -> object:
+    """The shared settings read their own variables, so that the library honours them too."""
+    variable = variable_name(option.name)
+    text = env.get(variable, "").strip()
+    elsewhere = option.name in Settings.__annotations__ or option.name in MUST_BE_TYPED
+    if not text or elsewhere or option.is_positional:
+        return None
+    if option.value is None:
+        return parsed(text, variable, parse_switch).value
+    if not option.choices:
+        return text
+    # XLAPROV_FORMAT serves several commands, and each heeds only its own formats.
+    known = {choice for c in COMMANDS for each in c.options for choice in each.choices}
+    if text.lower() not in known:
+        raise bad_input(f"{variable}: {text!r} is not a format", suggestion(text, option.choices))
+    return text.lower() if text.lower() in option.choices else None

@@ -1,0 +1,105 @@
+"""Where EXLA keeps what it unpacks and builds, in every era."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from xlaprov.consumers.mix import MixProject
+from xlaprov.consumers.upstream import cached_nifs, erlang_hash
+from xlaprov.inputs.text import read_text
+from xlaprov.model.target import Target
+
+LIBRARY = "lib/libxla_extension.so"
+NIF = "libexla.so"
+
+_RELEASED_EXLA = re.compile(r'\{exla,\s*"([^"/]+)"')
+_RELEASED_CLIENT = re.compile(r"\b(?:default_client|client)(?:,|:)\s*:?(cuda|rocm)\b")
+
+
+class Checkout(NamedTuple):
+    """The folder with EXLA's mix.exs. Its `cache` serves every MIX_ENV."""
+
+    folder: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "cache" / "xla_extension"
+
+    @property
+    def snapshot(self) -> Path:
+        return self.folder / "cache" / "xla_snapshot.txt"
+
+    @property
+    def nif(self) -> Path:
+        return self.folder / "cache" / NIF
+
+    @property
+    def is_compiled(self) -> bool:
+        return os.path.lexists(self.tree) or os.path.lexists(self.snapshot)
+
+    def unpacked_from(self) -> str | None:
+        """The archive's path as it was then, which is all that EXLA remembers of it."""
+        text = read_text(self.snapshot, "snapshot") if self.snapshot.is_file() else ""
+        return text.strip().replace("\0", "") or None
+
+    def products(self) -> list[Path]:
+        """What was compiled against the tree. Make would take it for up to date."""
+        cache = self.folder / "cache"
+        found = [self.nif, cache / "objs", *cache.glob("*/objs"), *cache.glob(f"*/{NIF}")]
+        return [path for path in found if os.path.lexists(path) and self.tree not in path.parents]
+
+    def cached_nifs(self, cache: Path, archive: str) -> list[Path]:
+        """The per-user copies that a compile against `archive` would put over its own."""
+        candidates = cached_nifs(cache)
+        if not candidates:
+            return []
+        sources = sorted(map(str, (self.folder / "c_src").rglob("[!.]*")))
+        contents = (Path(path).read_bytes() for path in sources if os.path.isfile(path))
+        key = erlang_hash(os.fsencode(archive), *contents)
+        return [path for path in candidates if path.parent.name.endswith(f"-{key}")]
+
+
+def checkout_of(project: MixProject) -> Checkout | None:
+    """A sparse git dependency has EXLA one folder down. In EXLA's own repository it is the top."""
+    candidates = [Checkout(project.deps / "exla" / "exla"), Checkout(project.deps / "exla")]
+    compiled = (each for each in (*candidates, Checkout(project.folder)) if each.is_compiled)
+    return next(compiled, None) or next((each for each in candidates if each.folder.is_dir()), None)
+
+
+def library_links(priv: Path) -> tuple[Path, Path]:
+    """Where the NIF's rpath leads: from EXLA 0.6.0, and before."""
+    return priv / "xla_extension" / "lib", priv / "lib"
+
+
+def is_release(folder: Path) -> bool:
+    return any(folder.glob("lib/exla-[0-9]*")) and not (folder / "mix.exs").exists()
+
+
+def release_privs(release: Path) -> list[Path]:
+    """`mix release` leaves older versions of EXLA beside the one that starts."""
+    current = _current_release(release)
+    specs = sorted(current.glob("*.rel")) if current else []
+    named = _RELEASED_EXLA.search(read_text(specs[0], "release file")) if specs else None
+    if named:
+        return [release / "lib" / f"exla-{named[1]}" / "priv"]
+    return [folder / "priv" for folder in sorted(release.glob("lib/exla-[0-9]*"))]
+
+
+def release_target(release: Path) -> tuple[Target, Path] | None:
+    """The GPU whose client the release's configuration insists on."""
+    current = _current_release(release)
+    config = current / "sys.config" if current else None
+    if config and config.is_file():
+        section = read_text(config, "release configuration").partition("{exla,")[2]
+        if client := _RELEASED_CLIENT.search(section):
+            return Target(client[1]), config
+    return None
+
+
+def _current_release(release: Path) -> Path | None:
+    data = release / "releases" / "start_erl.data"
+    words = read_text(data, "release file").split() if data.is_file() else []
+    return release / "releases" / words[1] if len(words) == 2 else None
