@@ -14,8 +14,9 @@ from xlaprov.model.findings import errors_in
 
 pytestmark = pytest.mark.real
 
-# Whether this one is accepted depends on what was linked, so it only ever draws a warning.
-UNFORESEEABLE = "xla_gpu_enable_libnvptxcompiler"
+# The first is accepted or not by what was linked, and draws a warning. The second is no name, but
+# constants that happen to lie side by side, and is reported as not checked.
+UNFORESEEABLE = ("xla_gpu_enable_libnvptxcompiler", "xla_ffi_python_gcalled_computatiue")
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +104,7 @@ def test_every_name_in_the_library_with_every_kind_of_value(agree, table):
     (library,) = table.libraries
     rules = flag_rules()
     for name in sorted({*library.endings, *table.options, *rules.values, *rules.removed}):
-        if name == UNFORESEEABLE:
+        if name in UNFORESEEABLE:
             continue
         suffixes = ["=1"]
         if name in table.options or name in rules.values:
