@@ -71,12 +71,12 @@ def wheel_archive(files: dict[str, bytes]) -> bytes:
 
 
 def real_shape_archive() -> Path:
-    """The real CPU plugin with TensorFlow's headers: 117 MB packed, 517 MB in 8,574 files."""
+    """A real CUDA 12 library with TensorFlow's headers: 117 MB packed, in 8,574 files."""
 
     def pack(folder):
         root = folder / "xla_extension"
         (root / "lib").mkdir(parents=True)
-        shutil.copyfile(real.library(real.CPU_PLUGIN), folder / LIBRARY)
+        shutil.copyfile(real.library(real.LINKED_CUDA12_PLUGIN), folder / LIBRARY)
         with zipfile.ZipFile(real.wheel(HEADERS)) as wheel:
             headers = [name for name in wheel.namelist() if name.startswith("tensorflow/include/")]
             wheel.extractall(folder, headers)
@@ -85,4 +85,4 @@ def real_shape_archive() -> Path:
         subprocess.run(["tar", "czf", "stand-in.tar.gz", root.name], cwd=folder, check=True)
         shutil.rmtree(root)
 
-    return real.made_once("real-shape-archive", pack) / "stand-in.tar.gz"
+    return real.made_once("real-shape-cuda12", pack) / "stand-in.tar.gz"

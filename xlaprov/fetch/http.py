@@ -1,0 +1,152 @@
+"""One GET, with its redirects. This is the only module that knows httpx.
+
+It uses httpx's transport and not its client, which would take proxies from the process's
+environment, follow a redirect from HTTPS to HTTP, and log signed URLs.
+"""
+
+from __future__ import annotations
+
+import ssl
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+import httpx
+
+from xlaprov import __version__
+from xlaprov.fetch import routes, trouble
+from xlaprov.fetch.network import Network
+from xlaprov.fetch.trouble import Trouble
+from xlaprov.model.errors import bad_input
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 10
+_NOT_MY_FAULT = "tell whoever runs that server, or use another --mirror"
+
+
+class Address(NamedTuple):
+    url: str  # With no user or password
+    authorization: str | None
+
+
+class Head(NamedTuple):
+    status: int  # 200, 206 or 416
+    headers: Mapping[str, str]
+    address: Address  # Where the redirects ended
+
+
+class Client:
+    """Safe to share between threads. Every failure of the network is raised as Trouble."""
+
+    def __init__(self, network: Network) -> None:
+        self._env = network.env
+        self._timeout = httpx.Timeout(network.timeout).as_dict()
+        self._transports: dict[tuple[str | None, bool], httpx.HTTPTransport] = {}
+        self._guard = threading.Lock()
+
+    def close(self) -> None:
+        with self._guard:
+            for transport in self._transports.values():
+                transport.close()
+
+    @contextmanager
+    def get(self, address: Address, span: str | None) -> Iterator[tuple[Head, Iterator[bytes]]]:
+        """`span` is a Range header's value. The body comes as it was sent, still encoded."""
+        first = routes.origin(address.url)
+        for _ in range(_MOST_REDIRECTS + 1):
+            response = self._send(address, span)
+            try:
+                status, headers = response.status_code, response.headers
+                if status in _REDIRECTS and "location" in headers:
+                    address = _redirected(address, headers["location"])
+                    continue
+                if status != 200 and not (span and status in (206, 416)):
+                    here = routes.origin(address.url)
+                    raise trouble.from_status(
+                        status,
+                        headers,
+                        authorized=address.authorization is not None,
+                        redirected_to=here[1] if here != first else None,
+                    )
+                yield Head(status, headers, address), _body(response)
+                return
+            finally:
+                response.close()
+        message = f"there is a redirect loop: more than {_MOST_REDIRECTS} redirects"
+        raise Trouble(message, f"it may want a login; {_NOT_MY_FAULT}", passing=False)
+
+    def _send(self, address: Address, span: str | None) -> httpx.Response:
+        headers = {"User-Agent": f"xlaprov/{__version__}", "Accept": "*/*"}
+        headers["Accept-Encoding"] = "identity"
+        if span:
+            headers["Range"] = span
+        if address.authorization:
+            headers["Authorization"] = address.authorization
+        scheme, host, _ = routes.origin(address.url)
+        variable, proxy = routes.proxy_for(address.url, self._env) or (None, None)
+        transport = self._transport(variable, proxy, scheme == "https")
+        try:
+            extensions = {"timeout": self._timeout}
+            request = httpx.Request("GET", address.url, headers=headers, extensions=extensions)
+            return transport.handle_request(request)
+        except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
+            raise Trouble("the URL is not valid", "correct it", passing=False) from None
+        except httpx.ProxyError as cause:
+            raise trouble.from_tunnel(str(cause), host, variable) from None
+        except (httpx.ConnectError, httpx.ConnectTimeout, OSError) as cause:
+            raise trouble.from_connecting(cause, host, variable) from None
+        except httpx.TransportError as cause:
+            raise _broken(cause, "before an answer came") from None
+
+    def _transport(self, variable: str | None, proxy: str | None, tls: bool) -> httpx.HTTPTransport:
+        with self._guard:
+            if (proxy, tls) not in self._transports:
+                self._transports[proxy, tls] = self._new_transport(variable, proxy, tls)
+            return self._transports[proxy, tls]
+
+    def _new_transport(
+        self, variable: str | None, proxy: str | None, tls: bool
+    ) -> httpx.HTTPTransport:
+        # Plain HTTP skips loading certificates; its context trusts nobody, and is never used.
+        unused = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        verify = routes.trusted_certificates(self._env) if tls else unused
+        secure_proxy = proxy and proxy.lower().startswith("https:")
+        for_proxy = routes.trusted_certificates(self._env) if secure_proxy else None
+        try:
+            via = httpx.Proxy(proxy, ssl_context=for_proxy) if proxy else None
+            return httpx.HTTPTransport(verify=verify, proxy=via, trust_env=False)
+        except ImportError:
+            message = f"{variable} names a SOCKS proxy, and the package socksio is not installed"
+            raise bad_input(message, "run `pip install socksio` beside xlaprov") from None
+        except (ValueError, httpx.InvalidURL):
+            fix = "write it as http://HOST:PORT; in a password, write / # ? as %2F %23 %3F"
+            raise bad_input(f"{variable} is not the URL of a proxy", fix) from None
+
+
+def _redirected(address: Address, location: str) -> Address:
+    try:
+        url = routes.without_credentials(urljoin(address.url, location))
+        scheme, host, _ = routes.origin(url)
+    except ValueError:
+        scheme = host = ""
+    if scheme not in ("http", "https") or not host:
+        raise Trouble("it redirects to something that is no web URL", _NOT_MY_FAULT, passing=False)
+    if scheme == "http" and routes.origin(address.url)[0] == "https":
+        message = f"it redirects from HTTPS to plain HTTP on {host}, which is never followed"
+        raise Trouble(message, _NOT_MY_FAULT, passing=False)
+    same = routes.may_carry_credentials(address.url, url)
+    return Address(url, address.authorization if same else None)
+
+
+def _body(response: httpx.Response) -> Iterator[bytes]:
+    try:
+        yield from response.iter_raw()
+    except (httpx.TransportError, OSError) as cause:
+        raise _broken(cause, "before the end, so the download is truncated") from None
+
+
+def _broken(cause: Exception, when: str) -> Trouble:
+    how = "stalled" if isinstance(cause, httpx.TimeoutException) else "broke"
+    return Trouble(f"the connection {how} {when}")

@@ -1,0 +1,121 @@
+"""Which proxy, which certificates and which credentials a request gets."""
+
+from __future__ import annotations
+
+import base64
+import ipaddress
+import netrc
+import os
+import re
+import ssl
+from collections.abc import Mapping
+from urllib.parse import unquote, urlsplit
+
+from xlaprov.model.errors import bad_input
+
+_CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_PORTS = {"http": 80, "https": 443}
+
+
+def origin(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or _PORTS.get(parts.scheme, 0)
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def may_carry_credentials(url: str, next_url: str) -> bool:
+    """To the same server only, which includes its own upgrade to HTTPS."""
+    here, there = origin(url), origin(next_url)
+    return here == there or (here, there) == (("http", here[1], 80), ("https", here[1], 443))
+
+
+def authorization(url: str, token: str | None, env: Mapping[str, str]) -> str | None:
+    """The header's value: from the URL, else the token, else netrc."""
+    parts = urlsplit(url)
+    if parts.username or parts.password:
+        return _basic(unquote(parts.username or ""), unquote(parts.password or ""))
+    if token := (token or "").strip():
+        if not re.fullmatch(r"[\x21-\x7e]+", token):
+            raise bad_input(
+                "the token holds a space, a line break or a character outside ASCII",
+                "put the token alone in XLAPROV_TOKEN or the file that XLAPROV_TOKEN_FILE names",
+            )
+        return f"Bearer {token}"
+    return _from_netrc(parts.hostname or "", env)
+
+
+def _basic(user: str, password: str) -> str:
+    pair = f"{user}:{password}".encode(errors="surrogateescape")
+    return f"Basic {base64.b64encode(pair).decode()}"
+
+
+def _from_netrc(host: str, env: Mapping[str, str]) -> str | None:
+    path = env.get("NETRC") or (os.path.join(env["HOME"], ".netrc") if env.get("HOME") else None)
+    if not path:
+        return None
+    try:
+        machines = netrc.netrc(path).hosts
+    except OSError:
+        return None
+    except (netrc.NetrcParseError, UnicodeError):
+        if not env.get("NETRC"):
+            return None  # A file kept for other programs must not stop a public download.
+        # The parser's own message quotes the file, and so perhaps a password.
+        raise bad_input("this netrc file cannot be understood", "correct it", path) from None
+    # `default` names no host, so it is given to none.
+    for machine, (user, _, password) in machines.items():
+        if machine != "default" and machine.lower() == host:
+            return _basic(user or "", password or "")
+    return None
+
+
+def proxy_for(url: str, env: Mapping[str, str]) -> tuple[str, str] | None:
+    """The variable that names the proxy for `url`, and the proxy's URL."""
+    scheme, host, port = origin(url)
+    bypassed = re.split(r"[,\s]+", env.get("no_proxy") or env.get("NO_PROXY") or "")
+    if any(_covers(each.lower(), host.rstrip("."), port) for each in bypassed if each):
+        return None
+    for name in (f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY"):
+        if proxy := env.get(name, "").strip():
+            return name, proxy if "://" in proxy else f"http://{proxy}"
+    return None
+
+
+def _covers(pattern: str, host: str, port: int) -> bool:
+    if with_port := re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", pattern):
+        if int(with_port[2]) != port:
+            return False
+        pattern = with_port[1]
+    if pattern == "*":
+        return True
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        domain = pattern.removeprefix("*").strip(".")
+        return host == domain or host.endswith(f".{domain}")
+    try:
+        return address in ipaddress.ip_network(pattern.strip("[]"), strict=False)
+    except ValueError:
+        return False
+
+
+def trusted_certificates(env: Mapping[str, str]) -> ssl.SSLContext:
+    """The system's, and beside them any that the usual variables name."""
+    import truststore
+
+    context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for path, name in {env[name]: name for name in reversed(_CA_FILES) if env.get(name)}.items():
+        try:
+            context.load_verify_locations(cafile=path)
+        except OSError as cause:
+            if name == "SSL_CERT_FILE":  # The others were set with other programs in mind.
+                problem = "holds no PEM certificate" if os.path.exists(path) else "does not exist"
+                message = f"{name} names a file that {problem}"
+                raise bad_input(message, "point it at a CA bundle, or unset it", path) from cause
+    for folder in filter(None, env.get("SSL_CERT_DIR", "").split(os.pathsep)):
+        context.load_verify_locations(capath=folder)
+    return context

@@ -1,0 +1,182 @@
+"""Where a file may come from, in order. Nothing here touches the network or the disk."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
+
+from xlaprov.fetch.network import Network
+from xlaprov.fetch.stream import Absent, Resume, Source, Stream
+from xlaprov.limits import KIB
+from xlaprov.model.errors import FetchError, UsageError, bad_input
+from xlaprov.model.findings import Code, error
+from xlaprov.model.progress import SILENT, Progress
+
+__all__ = ["FileSource", "Network", "Source", "WheelSpec", "source_at", "sources_for"]
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+
+
+class WheelSpec(NamedTuple):
+    name: str
+    version: str
+    filename: str
+
+
+def sources_for(
+    network: Network, mirror_path: str, *, url: str | None = None, wheel: WheelSpec | None = None
+) -> list[Source]:
+    """The mirrors if there are any, and then nothing else; otherwise `url` or pip."""
+    sources: list[Source] = []
+    if network.mirrors:
+        for index, mirror in enumerate(network.mirrors):
+            token = network.token if index == 0 else None
+            sources.append(_located(network, mirror, mirror_path, token))
+    elif url is not None:
+        sources.append(source_at(network, url))
+    elif wheel is not None:
+        sources.append(PipSource(network, wheel))
+    return [source for source in sources if source.path or not network.offline]
+
+
+def source_at(network: Network, url_or_path: str) -> Source:
+    """The user's own archive. It is named outright, so mirrors and their token do not apply."""
+    return _located(network, url_or_path, "", None)
+
+
+def _located(network: Network, base: str, below: str, token: str | None) -> Source:
+    scheme = _SCHEME.match(base.strip())
+    if not scheme:
+        return FileSource(Path(base, below))
+    base = base.strip()
+    try:
+        parts = urlsplit(base)
+        parts.port  # noqa: B018 - raises ValueError unless it is a number
+    except ValueError:
+        raise _bad_url(base, "is not a valid URL") from None
+    if parts.scheme == "file" and parts.netloc in ("", "localhost"):
+        return FileSource(Path(unquote(parts.path), below))
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise _bad_url(base, "is not an http://, https:// or file:/// address")
+    path = f"{parts.path.rstrip('/')}/{quote(below)}" if below else parts.path
+    return HttpSource(network, parts._replace(path=path, fragment="").geturl(), token)
+
+
+def _bad_url(url: str, problem: str) -> UsageError:
+    # In a URL that does not parse, anything before an @ may be part of a password.
+    shown = re.sub(r"(?s)(?<=://).*@", "", url).partition("?")[0]
+    return bad_input(
+        f"{shown!r} {problem}",
+        "give an http(s) URL or a folder; in a password, write / # ? as %2F %23 %3F",
+    )
+
+
+class FileSource(Source):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @contextmanager
+    def open(
+        self,
+        *,
+        scratch: Path | None = None,
+        resume: Resume | None = None,
+        parallel: bool = True,
+        progress: Progress = SILENT,
+    ) -> Iterator[Stream]:
+        try:
+            if not self.path.is_file():
+                fix = "check the path; a URL must begin with https://"
+                raise Absent(error(Code.DOWNLOAD_FAILED, "there is no such file", fix, self.path))
+            size = self.path.stat().st_size
+            file = self.path.open("rb")
+        except OSError as cause:
+            raise self._unreadable(cause) from cause
+        with file:
+            progress.start(self.path.name, size)
+            try:
+                yield Stream(self._chunks(file, progress), size)
+            finally:
+                progress.finish()
+
+    def _chunks(self, file: BinaryIO, progress: Progress) -> Iterator[bytes]:
+        try:
+            while chunk := file.read(256 * KIB):
+                progress.advance(file.tell())
+                yield chunk
+        except OSError as cause:
+            raise self._unreadable(cause) from cause
+
+    def _unreadable(self, cause: OSError) -> FetchError:
+        message = f"cannot be read: {cause.strerror}"
+        return FetchError(error(Code.DOWNLOAD_FAILED, message, "check its mode", self.path))
+
+
+class HttpSource(Source):
+    resumable = True
+
+    def __init__(self, network: Network, url: str, token: str | None = None) -> None:
+        self._network = network
+        self._url = url
+        self._token = token
+
+    def __str__(self) -> str:
+        parts = urlsplit(self._url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    def open(
+        self,
+        *,
+        scratch: Path | None = None,
+        resume: Resume | None = None,
+        parallel: bool = True,
+        progress: Progress = SILENT,
+    ) -> AbstractContextManager[Stream]:
+        if self._network.offline:
+            message = "is not in the store, and --offline forbids fetching it"
+            fix = "fetch it once without --offline, or name a local file"
+            raise FetchError(error(Code.DOWNLOAD_FAILED, message, fix, str(self)))
+        from xlaprov.fetch.download import download
+
+        return download(
+            self._network, self._url, self._token, str(self), resume, parallel, progress
+        )
+
+
+class PipSource(Source):
+    def __init__(self, network: Network, wheel: WheelSpec) -> None:
+        self._network = network
+        self._wheel = wheel
+
+    def __str__(self) -> str:
+        return f"pip:{self._wheel.name}=={self._wheel.version}"
+
+    @contextmanager
+    def open(
+        self,
+        *,
+        scratch: Path | None = None,
+        resume: Resume | None = None,
+        parallel: bool = True,
+        progress: Progress = SILENT,
+    ) -> Iterator[Stream]:
+        from tempfile import TemporaryDirectory
+
+        from xlaprov.fetch.pip import download_wheel
+
+        requirement = f"{self._wheel.name}=={self._wheel.version}"
+        with TemporaryDirectory(prefix="pip-", dir=scratch) as folder:
+            wheel = download_wheel(
+                self._network, requirement, self._wheel.filename, Path(folder), progress
+            )
+            with FileSource(wheel).open() as stream:
+                yield stream

@@ -1,0 +1,58 @@
+"""What every source of bytes offers. A source vouches for nothing: its caller caps and hashes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple
+
+from xlaprov.model.errors import FetchError
+from xlaprov.model.progress import SILENT, Progress
+
+
+class Resume(NamedTuple):
+    """The caller holds the first `offset` bytes of some edition of the file."""
+
+    offset: int
+    edition: str | None  # None: any edition will do, because a digest will judge the result
+
+
+class Stream(NamedTuple):
+    chunks: Iterator[bytes]
+    size: int | None  # Of the whole file
+    start: int = 0  # Where `chunks` begins: 0, or the offset that was offered
+    edition: str = ""  # Changes when the file does; empty where the source cannot tell
+
+
+class Absent(FetchError):
+    """The source answered, and has no such file."""
+
+
+class Changed(FetchError):
+    """The file was replaced during the transfer, so the bytes so far are worthless."""
+
+
+class Source(ABC):
+    """One place to get one file. It prints without credentials."""
+
+    resumable = False
+    path: Path | None = None  # Set when the source is a file on this machine
+
+    @abstractmethod
+    def open(
+        self,
+        *,
+        scratch: Path | None = None,
+        resume: Resume | None = None,
+        parallel: bool = True,
+        progress: Progress = SILENT,
+    ) -> AbstractContextManager[Stream]:
+        """Opening and reading raise FetchError. `scratch` is a folder for temporary files."""
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self}>"

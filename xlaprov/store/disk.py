@@ -1,0 +1,137 @@
+"""File-system habits that the whole store shares: modes, syncing and removal."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from xlaprov.model.errors import io_failure
+
+_FSYNC_ONE_BY_ONE = 256  # Files. For 8,574 it takes seven times as long as one syncfs.
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
+
+
+class Sharing(NamedTuple):
+    """The access that a group-writable folder hands down, whatever each user's umask may be."""
+
+    mode: int | None = None  # None leaves everything to the umask
+    group: int = -1
+
+    @classmethod
+    def of(cls, folder: Path) -> Sharing:
+        found = folder.stat()
+        if not found.st_mode & stat.S_IWGRP:
+            return UMASK
+        return cls(stat.S_IMODE(found.st_mode), found.st_gid)
+
+    def within_entry(self) -> Sharing:
+        """In a sticky folder such as /tmp anyone may add, and what they add stays theirs."""
+        return UMASK if self.mode and self.mode & stat.S_ISVTX else self
+
+    def open_folder(self, path: str | Path) -> None:
+        if self.mode is not None:
+            self._apply(path, self.mode)
+
+    def open_file(self, file: int, *, executable: bool = False, writable: bool = False) -> None:
+        if self.mode is not None:
+            self._apply(file, self.mode & (0o755 if executable else 0o666 if writable else 0o644))
+
+    def _apply(self, target: str | Path | int, mode: int) -> None:
+        # Only an owner may change these, and some file systems have no modes at all.
+        with contextlib.suppress(OSError):
+            os.chown(target, -1, self.group)
+        with contextlib.suppress(OSError):
+            os.chmod(target, mode)
+
+
+UMASK = Sharing()
+
+
+@contextlib.contextmanager
+def local_io(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as cause:
+        raise io_failure(cause, place) from cause
+
+
+def write_all(descriptor: int, data: bytes | memoryview) -> None:
+    while (written := os.write(descriptor, data)) < len(data):
+        data = memoryview(data)[written:]
+
+
+@contextlib.contextmanager
+def created(path: Path, sharing: Sharing, *, writable: bool = False) -> Iterator[int]:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+    try:
+        sharing.open_file(descriptor, writable=writable)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def names_in(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def delete(path: Path) -> None:
+    """Follows no link, and does not mind another process deleting the same thing."""
+    import shutil
+
+    for _ in range(3):
+        with contextlib.suppress(FileNotFoundError):
+            if stat.S_ISDIR(path.lstat().st_mode):
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        if not os.path.lexists(path):
+            return
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def sync(target: str | Path | int) -> None:
+    descriptor = os.dup(target) if isinstance(target, int) else os.open(target, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as cause:
+        if cause.errno not in _CANNOT_SYNC:
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(root: Path, files: Sequence[str]) -> None:
+    """Makes `files`, which are relative to `root`, and the folders above them durable."""
+    if len(files) > _FSYNC_ONE_BY_ONE and _sync_file_system(root):
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    folders = {str(folder) for name in files for folder in Path(name).parents}
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(sync, [root / name for name in (*files, *folders)]))
+
+
+def _sync_file_system(folder: Path) -> bool:
+    if sys.platform != "linux":
+        return False
+    try:
+        import ctypes
+
+        syncfs = ctypes.CDLL(None, use_errno=True).syncfs
+    except (ImportError, OSError, AttributeError):
+        return False
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # After a failure, which may be some other file's, each of ours is asked by itself.
+        return bool(syncfs(descriptor) == 0)
+    finally:
+        os.close(descriptor)

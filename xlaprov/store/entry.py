@@ -1,0 +1,178 @@
+"""One verified archive, its unpacked tree, and the receipt that describes both."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from xlaprov import limits
+from xlaprov.model.binary import Binary
+from xlaprov.model.errors import Refused, io_failure
+from xlaprov.model.findings import Code, error
+from xlaprov.store.contents import Contents, File
+
+RECEIPT_FILE = "receipt.jsonl"
+TREE_FOLDER = "tree"
+ARCHIVE_FOLDER = "archive"
+SIDE_FILE = "stamps"
+ENTRIES_FOLDER = "entries"
+FORMAT = 1
+
+REPAIR = "run `xlaprov install --repair`"
+_RECEIPT_BYTES = 8 * limits.ALL_NAMES_BYTES
+_EXECUTABLE, _HARD_LINK = 1, 2
+
+
+@dataclass(frozen=True)
+class Entry:
+    sha256: str
+    size: int
+    filename: str
+    key: str  # Of the request that first brought these bytes in
+    folder: Path
+    archive: Path
+    library_name: str | None  # Relative to `tree`
+    binary: Binary | None
+    links: dict[str, str]
+    unpacked_size: int
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / TREE_FOLDER
+
+    @property
+    def library(self) -> Path | None:
+        return self.tree / self.library_name if self.library_name else None
+
+    @property
+    def root(self) -> Path:
+        """For an extension, the folder that holds lib/ and include/."""
+        library = self.library
+        if library and library.parent.name == "lib" and "xla_extension" in library.name:
+            return library.parent.parent
+        return self.tree
+
+    @property
+    def disk_size(self) -> int:
+        return self.size + self.unpacked_size
+
+    @property
+    def in_store(self) -> bool:
+        """False for a copy, which is never written to."""
+        return self.folder.name == self.sha256 and self.folder.parent.name == ENTRIES_FOLDER
+
+    @property
+    def origin(self) -> str | None:
+        """Where the bytes came from, without credentials, if the side file still says."""
+        from xlaprov.store.stamps import read_stamps
+
+        return read_stamps(self).origin
+
+    @property
+    def last_used(self) -> float:
+        """Seconds since the epoch."""
+        for path in (self.folder / SIDE_FILE, self.folder):
+            try:
+                return path.stat().st_mtime
+            except OSError:
+                continue
+        return 0
+
+    @cached_property
+    def files(self) -> dict[str, File]:
+        """By path relative to `tree`, sorted."""
+        return {
+            path: File(size, sha256, bool(flags & _EXECUTABLE), bool(flags & _HARD_LINK))
+            for path, size, sha256, flags in self.rows()
+        }
+
+    def rows(self) -> list[tuple[str, int, str, int]]:
+        """`files` as the receipt has them, which is quicker to load."""
+        _, listing = _read_receipt(self.folder)
+        try:
+            rows: list[Any] = json.loads(b"[%b]" % listing.rstrip().replace(b"\n", b","))
+        except ValueError:
+            raise _damaged(self.folder, "cannot be understood") from None
+        return rows
+
+
+def receipt_bytes(entry: Entry, contents: Contents) -> bytes:
+    """A header, a line for each file, and the digest of all that. No time, place or source."""
+    header = {
+        "format": FORMAT,
+        "sha256": entry.sha256,
+        "size": entry.size,
+        "filename": entry.filename,
+        "key": entry.key,
+        "library": entry.library_name,
+        "binary": entry.binary.to_json() if entry.binary else None,
+        "links": entry.links,
+        "unpacked_size": entry.unpacked_size,
+    }
+    lines = [json.dumps(header, sort_keys=True, separators=(",", ":"))]
+    for path, file in sorted(contents.files.items()):
+        flags = file.executable * _EXECUTABLE + file.hard_link * _HARD_LINK
+        lines.append(f'[{json.dumps(path)},{file.size},"{file.sha256}",{flags}]')
+    body = "\n".join([*lines, ""]).encode()
+    return body + _seal(body)
+
+
+def read_entry(folder: Path, *, archive: Path | None = None) -> Entry:
+    """Opens an entry, or a copy of its receipt and tree whose archive is at `archive`.
+
+    Raises Refused if the receipt is missing or damaged. Only the receipt is checked.
+    """
+    header, _ = _read_receipt(folder)
+    try:
+        return Entry(
+            sha256=header["sha256"],
+            size=header["size"],
+            filename=header["filename"],
+            key=header["key"],
+            folder=folder,
+            archive=archive or folder / ARCHIVE_FOLDER / header["filename"],
+            library_name=header["library"],
+            binary=Binary.from_json(header["binary"]) if header["binary"] else None,
+            links=header["links"],
+            unpacked_size=header["unpacked_size"],
+        )
+    except (KeyError, TypeError, ValueError):
+        raise _damaged(folder, "cannot be understood") from None
+
+
+def _read_receipt(folder: Path) -> tuple[dict[str, Any], bytes]:
+    path = folder / RECEIPT_FILE
+    try:
+        if not path.is_file() or os.path.getsize(path) > _RECEIPT_BYTES:
+            raise FileNotFoundError
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise _damaged(folder, "is missing") from None
+    except OSError as cause:
+        raise io_failure(cause, path) from cause
+    listing_start, seal_start = data.find(b"\n") + 1, data.rfind(b"\n", 0, -1) + 1
+    try:
+        header = json.loads(data[:listing_start])
+        newer = header["format"] > FORMAT
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise _damaged(folder, "cannot be understood") from None
+    if newer:
+        message = f"its receipt has format {header['format']}; this xlaprov reads up to {FORMAT}"
+        raise Refused(error(Code.NOT_CHECKED, message, "upgrade xlaprov", folder))
+    if data[seal_start:] != _seal(memoryview(data)[:seal_start]):
+        raise _damaged(folder, "was edited or cut short")
+    return header, data[listing_start:seal_start]
+
+
+def _seal(body: bytes | memoryview) -> bytes:
+    return b'{"receipt_sha256":"%b"}\n' % hashlib.sha256(body).hexdigest().encode()
+
+
+def _damaged(folder: Path, problem: str) -> Refused:
+    message = f"its receipt {problem}, so the tree cannot be checked"
+    return Refused(error(Code.TREE_MODIFIED, message, REPAIR, folder))

@@ -1,0 +1,104 @@
+"""A private folder in which an entry is assembled, and the partial downloads that others left.
+
+A partial download is only ever read, and copied into the new folder through the hash. So it does
+not matter whether its owner is dead, or still appending to it where locks do not work.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from xlaprov.model.errors import FetchError, XlaprovError
+from xlaprov.store import claims, disk
+from xlaprov.store.disk import Sharing
+from xlaprov.store.entry import ARCHIVE_FOLDER, TREE_FOLDER
+from xlaprov.store.store import Store
+
+_ENTRY = "entry"
+_EDITION = "edition"  # Present when the download can be resumed
+_PARTIALS_KEPT_SECONDS = 7 * 24 * 3600
+
+
+class Partial(NamedTuple):
+    file: BinaryIO
+    size: int
+    edition: str
+
+
+class Staging:
+    def __init__(self, folder: Path, filename: str, sharing: Sharing) -> None:
+        self.folder = folder
+        self.sharing = sharing
+        self.entry = folder / _ENTRY
+        self.tree = self.entry / TREE_FOLDER
+        self.archive = self.entry / ARCHIVE_FOLDER / filename
+        sharing.open_folder(folder)
+        for each in (self.entry, self.tree, self.archive.parent):
+            each.mkdir()
+            sharing.open_folder(each)
+
+    def allow_resume(self, edition: str) -> None:
+        with disk.created(self.folder / _EDITION, self.sharing) as descriptor:
+            disk.write_all(descriptor, edition.encode())
+
+
+@contextlib.contextmanager
+def staged(store: Store, stem: str, filename: str, sharing: Sharing) -> Iterator[Staging]:
+    """After a broken transfer or Ctrl-C the bytes so far are kept. Otherwise nothing is."""
+    with claims.claim(store.temporary, stem) as folder:
+        keep = False
+        try:
+            yield Staging(folder, filename, sharing.within_entry())
+        except (FetchError, KeyboardInterrupt, SystemExit):
+            keep = _partial_size(folder) > 0
+            raise
+        finally:
+            with contextlib.suppress(OSError):
+                released = folder.rename(claims.released_name(store.temporary, stem))
+                disk.delete(released / _ENTRY / TREE_FOLDER if keep else released)
+
+
+@contextlib.contextmanager
+def longest_partial(store: Store, stem: str) -> Iterator[Partial | None]:
+    folders = [each for each in disk.names_in(store.temporary) if claims.stem_of(each) == stem]
+    with contextlib.ExitStack() as stack:
+        partial = None
+        with contextlib.suppress(OSError, ValueError, IndexError):
+            folder = max(folders, key=_partial_size)
+            edition = (folder / _EDITION).read_text("utf-8")
+            file = stack.enter_context(_archives_in(folder)[0].open("rb"))
+            partial = Partial(file, os.fstat(file.fileno()).st_size, edition)
+        yield partial
+
+
+def sweep(store: Store, *, spent: str | None = None) -> None:
+    """Clears up after dead processes, keeping the longest recent partial of each download.
+
+    `spent` is the stem of a download whose partials are of no more use.
+    """
+    seen = {spent}
+    dead = filter(claims.is_abandoned, disk.names_in(store.temporary))
+    for folder in sorted(dead, key=_partial_size, reverse=True):
+        with contextlib.suppress(OSError, XlaprovError):
+            recent = time.time() - folder.stat().st_mtime < _PARTIALS_KEPT_SECONDS
+            if claims.stem_of(folder) in seen or not recent or not _partial_size(folder):
+                store.discard(folder)
+            else:
+                seen.add(claims.stem_of(folder))
+                store.discard(folder / _ENTRY / TREE_FOLDER)
+
+
+def _archives_in(folder: Path) -> list[Path]:
+    return disk.names_in(folder / _ENTRY / ARCHIVE_FOLDER)
+
+
+def _partial_size(folder: Path) -> int:
+    try:
+        return _archives_in(folder)[0].stat().st_size if (folder / _EDITION).exists() else 0
+    except (OSError, IndexError):
+        return 0

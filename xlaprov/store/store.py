@@ -1,0 +1,219 @@
+"""The store's folders, and everything but the way in, which is `obtain`."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from xlaprov.model.digest import parse_digest
+from xlaprov.model.errors import Refused, XlaprovError
+from xlaprov.model.findings import Code, error
+from xlaprov.store import disk
+from xlaprov.store.disk import Sharing, local_io
+from xlaprov.store.entry import ENTRIES_FOLDER, FORMAT, REPAIR, Entry, read_entry
+
+_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# xlaprov can fetch this again.\n"
+
+
+class Store:
+    """Looking creates nothing. A failure of the disk is raised as LocalIOError."""
+
+    def __init__(self, root: Path, *, locking: bool | None = None) -> None:
+        """`locking` is on unless XLAPROV_NO_LOCK is set. It only saves repeated downloads."""
+        if locking is None:
+            locking = os.environ.get("XLAPROV_NO_LOCK", "").lower() in ("", "0", "false", "no")
+        self.root = root
+        self.locking = locking
+        self._base = root / f"v{FORMAT}"
+        self._entries = self._base / ENTRIES_FOLDER
+        self._records = self._base / "first-use"
+        self._aside = self._base / "aside"
+        self.temporary = self._base / "tmp"
+
+    def exists(self) -> bool:
+        return os.path.isdir(self._entries)
+
+    def prepare(self) -> Sharing:
+        """Creates whatever is missing, and says what access new files should have."""
+        with local_io(self.root):
+            self.root.mkdir(parents=True, exist_ok=True)
+            sharing = Sharing.of(self.root)
+            for folder in (self._base, self._entries, self._records, self._aside, self.temporary):
+                folder.mkdir(exist_ok=True)
+                sharing.open_folder(folder)
+        # The tag goes on our own folder: the root may be one that holds other things too.
+        with (
+            contextlib.suppress(OSError),
+            disk.created(self._base / "CACHEDIR.TAG", sharing) as tag,
+        ):
+            disk.write_all(tag, _CACHE_TAG)
+        return sharing
+
+    def folder_of(self, sha256: str) -> Path:
+        return self._entries / parse_digest(sha256)
+
+    def entry(self, sha256: str) -> Entry | None:
+        """None if it is absent or its receipt is damaged. Only the receipt is checked."""
+        try:
+            return self.open(self.folder_of(sha256))
+        except Refused:
+            return None
+
+    def open(self, folder: Path) -> Entry:
+        """Raises Refused, saying why, for a folder that `damaged` lists."""
+        entry = read_entry(folder)
+        if entry.sha256 != folder.name:
+            message = f"its receipt is that of another archive, {entry.sha256}"
+            raise Refused(error(Code.DIGEST_MISMATCH, message, REPAIR, folder))
+        return entry
+
+    def entries(self) -> list[Entry]:
+        return [entry for _, entry in self._scan() if entry]
+
+    def damaged(self) -> list[Path]:
+        """Folders whose receipt cannot be read."""
+        return [folder for folder, entry in self._scan() if not entry and os.path.lexists(folder)]
+
+    def _scan(self) -> Iterator[tuple[Path, Entry | None]]:
+        with local_io(self.root):
+            folders = [each for each in disk.names_in(self._entries) if each.name[0] != "."]
+        for folder in folders:
+            try:
+                yield folder, self.open(folder)
+            except XlaprovError:
+                yield folder, None
+
+    def recorded(self, key: str) -> str | None:
+        """The digest of the first download of `key`. A damaged record is Refused."""
+        path = self._record_of(key)
+        with local_io(path):
+            try:
+                return _read_record(path)[1]
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            except ValueError:
+                message = f"the record of the first download of {key} is damaged"
+                raise Refused(error(Code.UNPINNED, message, REPAIR, path)) from None
+
+    def records(self) -> dict[str, str]:
+        """Every readable first-use record: key, and digest."""
+        found = []
+        with local_io(self._records):
+            for path in disk.names_in(self._records):
+                with contextlib.suppress(OSError, ValueError):
+                    found.append(_read_record(path))
+        return dict(sorted(found))
+
+    def record(self, key: str, sha256: str) -> str:
+        """Returns the digest that holds, which is another if somebody recorded first."""
+        text = json.dumps({"format": FORMAT, "key": key, "sha256": sha256}) + "\n"
+        path = self._record_of(key)
+        with self.scratch() as scratch, local_io(path):
+            with disk.created(scratch / "record", Sharing.of(self.root)) as descriptor:
+                disk.write_all(descriptor, text.encode())
+                disk.sync(descriptor)
+            try:
+                os.link(scratch / "record", path)
+            except OSError:
+                if not path.exists():  # The file system has no hard links.
+                    (scratch / "record").rename(path)
+            disk.sync(self._records)
+        return self.recorded(key) or sha256
+
+    def forget(self, key: str) -> None:
+        with local_io(self._records):
+            self._record_of(key).unlink(missing_ok=True)
+
+    def _record_of(self, key: str) -> Path:
+        return self._records / f"{short_digest(key)}.json"
+
+    def set_aside(self, entry: Entry | Path) -> Path:
+        """Moves an entry, or a damaged folder, to where it can be examined until it is pruned."""
+        folder = entry if isinstance(entry, Path) else entry.folder
+        self.prepare()
+        place = self.place_aside(folder.name[:12])
+        with local_io(folder), contextlib.suppress(FileNotFoundError):
+            if not _moved(folder, place):
+                import shutil
+
+                shutil.copytree(folder, place, symlinks=True)
+                disk.delete(folder)
+        return place
+
+    def place_aside(self, name: str) -> Path:
+        """An unused path among the things set aside."""
+        return self._aside / f"{os.urandom(4).hex()}-{name}"
+
+    def remove(self, entry: Entry | Path) -> None:
+        """It vanishes at once, and is deleted afterwards. Its first-use record stays."""
+        self.discard(entry if isinstance(entry, Path) else entry.folder)
+
+    def leftovers(self) -> list[Path]:
+        """What was set aside, and what dead processes left, such as partial downloads."""
+        from xlaprov.store import claims
+
+        with local_io(self.root):
+            dead = filter(claims.is_abandoned, disk.names_in(self.temporary))
+            return [*dead, *disk.names_in(self._aside)]
+
+    def discard(self, path: Path) -> None:
+        """Deletes something in the store. A folder is renamed first, so none is seen in part."""
+        from xlaprov.store import claims
+
+        if not path.parent.resolve().is_relative_to(self.root.resolve()) or path.name == "..":
+            raise ValueError(f"{path} is not inside the store")
+        with local_io(path):
+            if path.is_dir() and not path.is_symlink():
+                self.prepare()
+                doomed = claims.released_name(self.temporary, "discarded")
+                with contextlib.suppress(FileNotFoundError):
+                    path = doomed if _moved(path, doomed) else path
+            disk.delete(path)
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder on the store's file system. Pruning leaves it alone while in use."""
+        from xlaprov.store import claims
+
+        sharing = self.prepare()
+        with contextlib.ExitStack() as stack:
+            with local_io(self.temporary):
+                folder = stack.enter_context(claims.claim(self.temporary, "scratch"))
+            sharing.within_entry().open_folder(folder)
+            try:
+                yield folder
+            finally:
+                with contextlib.suppress(OSError):
+                    disk.delete(folder)
+
+
+def is_store(path: Path) -> bool:
+    return Store(path).exists()
+
+
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def _read_record(path: Path) -> tuple[str, str]:
+    try:
+        record = json.loads(path.read_bytes())
+        return str(record["key"]), parse_digest(record["sha256"])
+    except (KeyError, TypeError, AttributeError, RecursionError) as cause:
+        raise ValueError(path) from cause
+
+
+def _moved(folder: Path, place: Path) -> bool:
+    """False where overlayfs will not rename a folder that comes from an image's lower layer."""
+    try:
+        folder.rename(place)
+    except OSError as cause:
+        if cause.errno != errno.EXDEV:
+            raise
+        return False
+    return True
