@@ -18,6 +18,7 @@ from xlaprov.store.disk import Sharing, local_io
 from xlaprov.store.entry import ENTRIES_FOLDER, FORMAT, REPAIR, Entry, read_entry
 
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# xlaprov can fetch this again.\n"
+_USUAL_NAMES = (f"v{FORMAT}", "runtimes", "hex", "CACHEDIR.TAG", "lost+found")
 
 
 class Store:
@@ -46,12 +47,11 @@ class Store:
             for folder in (self._base, self._entries, self._records, self._aside, self.temporary):
                 folder.mkdir(exist_ok=True)
                 sharing.open_folder(folder)
-        # The tag goes on our own folder: the root may be one that holds other things too.
-        with (
-            contextlib.suppress(OSError),
-            disk.created(self._base / "CACHEDIR.TAG", sharing) as tag,
-        ):
-            disk.write_all(tag, _CACHE_TAG)
+            # Backup programs skip a tagged folder, so one that holds other things gets no tag.
+            only_ours = all(each.name in _USUAL_NAMES for each in disk.names_in(self.root))
+        tag = (self.root if only_ours else self._base) / "CACHEDIR.TAG"
+        with contextlib.suppress(OSError), disk.created(tag, sharing) as descriptor:
+            disk.write_all(descriptor, _CACHE_TAG)
         return sharing
 
     def folder_of(self, sha256: str) -> Path:
