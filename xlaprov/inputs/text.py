@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,10 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_toml(text: str, path: Path) -> dict[str, Any]:
+def parse_toml(text: str, path: Path, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:
     import tomli
 
     try:
-        return tomli.loads(text)
+        return tomli.loads(text, parse_float=parse_float)
     except (ValueError, RecursionError) as cause:
         raise bad_input(f"this is not valid TOML: {cause}", "correct that line", path) from None

@@ -1,0 +1,24 @@
+"""What runs in a child process, because it calls foreign code that may hang or abort."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from typing import NoReturn
+
+MARK = "xlaprov-report "  # Libraries write to standard output too.
+
+
+def report(**facts: object) -> None:
+    """Sent at once, so that the parent knows how far a child got before it hung or died."""
+    os.write(1, f"\n{MARK}{json.dumps(facts)}\n".encode())
+
+
+def serve(main: Callable[..., None], arguments: list[str]) -> NoReturn:
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # XLA aborts on a bad flag.
+    main(*arguments)
+    report(finished=True)
+    os._exit(0)  # The destructors of drivers and of XLA can hang too.
