@@ -97,7 +97,7 @@ def _escaped_character(match: re.Match[str]) -> str:
 def _spell_out(match: re.Match[str]) -> str:
     """Erlang prints text as a list of numbers when one character is not to its liking."""
     codes = [int(number) for number in re.findall(r"\d+", match[1])]
-    letters = sum(chr(code).islower() for code in codes if code < 128)
+    letters = sum(chr(code).isalpha() for code in codes if code < 128)
     if letters < len(codes) / 2:
         return match[0]
     text = "".join(chr(code) if 32 <= code < 127 else " " for code in codes)

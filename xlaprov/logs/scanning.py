@@ -104,7 +104,7 @@ def scan(pieces: Iterable[str], signatures: Iterable[Signature]) -> Scan:
 
 
 def _blocks(pieces: Iterable[str]) -> Iterator[tuple[_Block, int, int]]:
-    """Each block answers for matches that begin in one span of it, and has a margin on each side."""
+    """Each block answers for the matches that begin in one span of it, between two margins."""
     lines, first_line, offset, start = [""], 1, 0, 0
     for piece in pieces:
         continued, *others = piece.split("\n")

@@ -19,9 +19,11 @@ FILES = (
     "loading",
     "driver",
     "libraries",
+    "kernels",
     "ptxas",
     "packages",
     "running",
+    "failures",
     "harmless",
     "context",
 )
