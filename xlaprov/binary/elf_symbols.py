@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from xlaprov.binary.elf import Elf, VersionNeed
@@ -12,7 +13,7 @@ from xlaprov.binary.source import Source
 _DT_HASH, _DT_SYMTAB, _DT_GNU_HASH, _DT_VERSYM = 4, 6, 0x6FFFFEF5, 0x6FFFFFF0
 _STB_LOCAL, _STB_GLOBAL = 0, 1
 _SHN_UNDEF, _SHN_ABS = 0, 0xFFF1
-_VERSION_INDEX = 0x7FFF
+_VERSION_INDEX, _UNVERSIONED = 0x7FFF, 1
 _CHAIN_STEP = 64
 
 
@@ -38,25 +39,29 @@ class ElfSymbols:
         offsets = [name for _, name in self._definitions()]
         return frozenset(self._elf.strings.names(offsets)) if offsets else frozenset()
 
-    def imports(self) -> list[Import]:
-        """Strong ones only: a weak import may stay unbound."""
-        count = self._count()
-        wanted = [
-            (index, name)
-            for index, (name, info, section) in enumerate(self._entries(0, count))
-            if name and section == _SHN_UNDEF and info >> 4 == _STB_GLOBAL
-        ]
+    def imports(self, settled: re.Pattern[str] | None = None) -> list[Import]:
+        """Strong ones, since a weak one may stay unbound; not those of a `settled` version."""
+        hashed = self._gnu_hash
+        # In a library they all lie ahead of the hashed symbols, of which there may be 170,000.
+        count = hashed.first if hashed and hashed.first > 1 and self._elf.shared else self._count()
         needs = self._elf.version_needs
-        return [
-            Import(self._elf.strings.name(name), needs.get(self._version_index(index)))
-            for index, name in wanted
-        ]
+        imports = []
+        for (name, info, section), version in zip(
+            self._entries(0, count), self._version_indices(0, count), strict=True
+        ):
+            need = needs.get(version)
+            wanted = name and section == _SHN_UNDEF and info >> 4 == _STB_GLOBAL
+            if wanted and not (need and settled and settled.match(need.version)):
+                imports.append((name, need))
+        names = self._elf.strings.names([name for name, _ in imports]) if imports else []
+        return [Import(name, need) for name, (_, need) in zip(names, imports, strict=True)]
 
     def defines(self, name: str, version: str | None = None) -> bool:
         """An unversioned definition serves any version, as it does for the loader."""
         return any(
             version is None
-            or self._elf.defined_versions.get(self._version_index(index), version) == version
+            or self._elf.defined_versions.get(self._version_indices(index, 1)[0], version)
+            == version
             for index in self._named(name)
         )
 
@@ -126,6 +131,8 @@ class ElfSymbols:
         (last,) = max(
             hashed.buckets.records(f"{order}I", 0, hashed.bucket_count, "symbols"), default=(0,)
         )
+        if not last and (section := self._elf.sections().get(".dynsym")):
+            return section.size // self._entry_bytes  # GNU ld leaves an empty table blank.
         return max((index + 1 for index, _ in self._chain(hashed, last)), default=hashed.first)
 
     def _entries(self, first: int, count: int) -> Iterator[tuple[int, ...]]:
@@ -134,11 +141,12 @@ class ElfSymbols:
         table = self._elf.table(_DT_SYMTAB, "symbols")
         return table.records(self._layout, first * self._entry_bytes, count, "symbols")
 
-    def _version_index(self, symbol: int) -> int:
+    def _version_indices(self, first: int, count: int) -> list[int]:
         if _DT_VERSYM not in self._elf.tags:
-            return 1
+            return [_UNVERSIONED] * count
         table = self._elf.table(_DT_VERSYM, "symbol versions")
-        return int(table.record(f"{self._elf.order}H", 2 * symbol, "versions")[0] & _VERSION_INDEX)
+        rows = table.records(f"{self._elf.order}H", 2 * first, count, "symbol versions")
+        return [index & _VERSION_INDEX for (index,) in rows]
 
 
 def _is_export(info: int, section: int) -> bool:
@@ -146,6 +154,7 @@ def _is_export(info: int, section: int) -> bool:
     return info >> 4 != _STB_LOCAL and section not in (_SHN_UNDEF, _SHN_ABS)
 
 
+@lru_cache(maxsize=1)  # One name is looked up in many libraries in turn.
 def _hash(name: str) -> int:
     value = 5381
     for byte in name.encode():

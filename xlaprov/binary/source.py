@@ -20,6 +20,7 @@ from xlaprov.model.findings import Code, error
 
 _CHUNK_BYTES = limits.MIB // 4
 _NAME_STEP_BYTES = 256
+_BYTES_WORTH_A_READ = 4 * limits.KIB
 _NAME_OVERLAP = 8  # Linkers let names share their endings, but never to this extent.
 
 
@@ -67,20 +68,20 @@ class Source(NamedTuple):
         for size in (_NAME_STEP_BYTES, limits.BINARY_NAME_BYTES):
             text, ended, _ = self.peek(offset, size).partition(b"\0")
             if ended:
-                return decode(text)
+                return _decode(text)
         raise Malformed("one of its names has no end")
 
     def names(self, offsets: list[int]) -> list[str]:
-        """As `name`, for so many that reading the whole table is quicker."""
-        table = self.read(0, self.size, "names")
-        budget = _NAME_OVERLAP * len(table) + limits.MIB
+        """As `name`; the whole table is read when that is quicker than reading each."""
+        many = len(offsets) * _BYTES_WORTH_A_READ > self.size
+        table = self.read(0, self.size, "names") if many else None
+        budget = _NAME_OVERLAP * self.size + limits.MIB
         found = []
         for offset in offsets:
-            end = table.find(b"\0", offset)
-            budget -= end - offset
-            if end < 0 or budget < 0:
-                raise Malformed("one of its names has no end")
-            found.append(decode(table[offset:end]))
+            found.append(self.name(offset) if table is None else _name_in(table, offset))
+            budget -= len(found[-1])
+            if budget < 0:
+                raise Malformed("its names overlap")
         return found
 
     def occurrences(self, needle: bytes, start: int = 0) -> Iterator[int]:
@@ -92,7 +93,14 @@ class Source(NamedTuple):
                 at = chunk.find(needle, at + 1)
 
 
-def decode(name: bytes) -> str:
+def _name_in(table: bytes, offset: int) -> str:
+    end = table.find(b"\0", offset)
+    if end < 0:
+        raise Malformed("one of its names has no end")
+    return _decode(table[offset:end])
+
+
+def _decode(name: bytes) -> str:
     """Always printable as UTF-8, whatever the bytes were."""
     return name.decode("utf-8", "backslashreplace")
 

@@ -1,0 +1,139 @@
+"""XLA compiles for the GPU at run time, with ptxas and libdevice from a CUDA toolkit."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from xlaprov.consumers.flags import flag_value
+from xlaprov.host.compilers import compiler_version, find_program, path_folders
+from xlaprov.host.machine import Machine
+from xlaprov.host.nvidia_tables import driver_cuda, ptxas_for_gpu
+from xlaprov.host.places import toolkit_roots
+from xlaprov.host.search import tidy
+from xlaprov.model.binary import Binary
+from xlaprov.model.findings import Code, Finding, Severity, error, finding, note, warning
+from xlaprov.model.host import Host
+from xlaprov.model.needs import Needs
+from xlaprov.model.version import Version
+
+LIBDEVICE = "libdevice.10.bc"
+
+_DATA_DIR_FLAG = "xla_gpu_cuda_data_dir"
+_SERIAL_FLAG = "xla_gpu_force_compilation_parallelism"
+_RUNTIME_FIX = "install the CUDA compiler, or let `xlaprov install --with-runtime` provide it"
+_BESIDE_THE_BUILD = ("nvidia/cuda_nvcc", "nvidia/cu13")
+
+
+def check_ptxas(
+    library: Path,
+    binary: Binary,
+    needs: Needs,
+    host: Host,
+    machine: Machine,
+    data_dir: Path | None,
+    missing: Severity,
+) -> tuple[dict[str, Path], list[Finding]]:
+    """What XLA would find, by name, and what is wrong with it."""
+    flags = machine.env.get("XLA_FLAGS", "")
+    flagged = flag_value(flags, _DATA_DIR_FLAG)
+    chosen = [machine.at(flagged)] if flagged else [data_dir] if data_dir else []
+    roots = [*chosen, *_default_roots(library, needs, machine)]
+    folders = [root / "bin" for root in roots]
+    ahead = 0 if _is_old(binary) else len(chosen)
+    folders[ahead:ahead] = [*([data_dir / "bin"] if data_dir else []), *path_folders(machine)]
+
+    ptxas, libdevice = find_program(machine, "ptxas", folders), _libdevice(machine, roots)
+    found = {name: tidy(path) for name, path in (("ptxas", ptxas), (LIBDEVICE, libdevice)) if path}
+    findings = []
+    if lacking := [name for name in ("ptxas", LIBDEVICE) if name not in found]:
+        findings.append(_absence(lacking, machine, flagged, missing, library))
+    if ptxas:
+        known = host.ptxas.value if host.ptxas.source == str(ptxas) else None
+        if version := known or compiler_version(machine, ptxas):
+            serial = flag_value(flags, _SERIAL_FLAG) == "1"
+            findings += _against_driver(version, binary, host, found["ptxas"], serial)
+            findings += _against_gpus(version, host, found["ptxas"])
+    return found, findings
+
+
+def _is_old(binary: Binary) -> bool:
+    """Most builds for CUDA 11 or older look on PATH first, and link through the driver."""
+    return binary.cuda is not None and binary.cuda <= 11
+
+
+def _default_roots(library: Path, needs: Needs, machine: Machine) -> list[Path]:
+    built = needs.built_with_cuda
+    names = [
+        *([f"/usr/local/cuda-{built.major}.{built.minor}"] if built else []),
+        "/usr/local/cuda",
+    ]
+    beside = (library.parent / up / name for up in ("..", "../..") for name in _BESIDE_THE_BUILD)
+    return [*map(machine.at, names), *beside]
+
+
+def _libdevice(machine: Machine, roots: Sequence[Path]) -> Path | None:
+    """XLA settles on the first root that has the folder, even an empty one."""
+    folders = (root / "nvvm" / "libdevice" for root in roots)
+    path = next(filter(machine.exists, folders), machine.at(".")) / LIBDEVICE
+    return path if machine.exists(path) else None
+
+
+def _absence(
+    lacking: Sequence[str], machine: Machine, flagged: str | None, severity: Severity, place: Path
+) -> Finding:
+    message = f"XLA compiles with {' and '.join(lacking)}, which it will not find"
+    if flagged:
+        message += f" (--{_DATA_DIR_FLAG} is {flagged})"
+    for root in toolkit_roots(machine):
+        has = {"ptxas": root / "bin" / "ptxas", LIBDEVICE: root / "nvvm" / "libdevice" / LIBDEVICE}
+        if all(machine.exists(has[name]) for name in lacking):
+            # Newer builds search more places than older ones, so this one may get there unaided.
+            message = message.replace("will not", "may not", 1)
+            flag = shlex.quote(_flag(_DATA_DIR_FLAG, machine.named(root)))
+            fix = f'export XLA_FLAGS="${{XLA_FLAGS:+$XLA_FLAGS }}"{flag}'
+            grade = Severity.WARNING if severity is Severity.ERROR else severity
+            return finding(grade, Code.PTXAS_LIBDEVICE_MISSING, message, fix, place)
+    return finding(severity, Code.PTXAS_LIBDEVICE_MISSING, message, _RUNTIME_FIX, place)
+
+
+def _flag(name: str, value: str) -> str:
+    """XLA splits its flags at blanks, unless the value is in quotes."""
+    if not any(map(str.isspace, value)):
+        return f"--{name}={value}"
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return f'--{name}="{escaped}"'
+
+
+def _against_driver(
+    version: Version, binary: Binary, host: Host, place: Path, serial: bool
+) -> Iterator[Finding]:
+    supported = driver_cuda(host)
+    if supported is None or not supported.surely_below(version):
+        return
+    if binary.cuda and binary.cuda > supported.major:
+        return  # The driver is too old for the build itself, and no ptxas changes that.
+    message = f"ptxas {version} is newer than the driver, which supports CUDA {supported}"
+    if version.major > supported.major:
+        fix = f"put a ptxas of CUDA {supported.major} first, as `--with-runtime` does"
+        yield error(Code.PTXAS_MISMATCH, f"{message}, so its code will not load", fix, place)
+    elif _is_old(binary) and not serial:
+        fix = f'export XLA_FLAGS="${{XLA_FLAGS:+$XLA_FLAGS }}"--{_SERIAL_FLAG}=1'
+        message += "; old XLA is reported to fail then, unless it compiles serially"
+        yield warning(Code.PTXAS_MISMATCH, message, fix, place)
+    elif not _is_old(binary):
+        message += "; XLA may compile more slowly"
+        yield note(Code.PTXAS_MISMATCH, message, "update the NVIDIA driver", place)
+
+
+def _against_gpus(version: Version, host: Host, place: Path) -> Iterator[Finding]:
+    """Only a warning, because XLA may then let the driver compile."""
+    for gpu in host.gpus.value or ():
+        wanted = ptxas_for_gpu(gpu.compute_capability) if gpu.compute_capability else None
+        if wanted and not wanted.admits(version):
+            message = (
+                f"the {gpu.name} ({gpu.compute_capability}) needs ptxas {wanted.in_words()}; "
+                f"this is {version}"
+            )
+            yield warning(Code.PTXAS_MISMATCH, message, _RUNTIME_FIX, place)
