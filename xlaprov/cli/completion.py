@@ -10,7 +10,9 @@ _BASH = """\
 _xlaprov() {{
   local current=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD-1]}}
   local command=${{COMP_WORDS[1]}} words=
-  case $command in {groups}) [ "$COMP_CWORD" -gt 2 ] && command="$command ${{COMP_WORDS[2]}}" ;; esac
+  case $command in
+    {groups}) [ "$COMP_CWORD" -gt 2 ] && command="$command ${{COMP_WORDS[2]}}" ;;
+  esac
   [ "$COMP_CWORD" -eq 1 ] && command=
   case "$command/$previous/$current" in
 {cases}

@@ -43,8 +43,10 @@ COMMANDS = (
     Command(
         "list",
         "List the known builds, marking those that fit the host",
-        (o.TARGET, o.XLA_VERSION, o.ARTIFACT, *o.MACHINE, o.PROJECT, o.MANIFEST, *o.RUNTIME)
-        + o.COMMON,
+        (
+            *(o.TARGET, o.XLA_VERSION, o.ARTIFACT, *o.MACHINE, o.PROJECT, o.MANIFEST),
+            *(*o.RUNTIME, *o.COMMON),
+        ),
         ("--target cuda12", "--artifact pjrt"),
     ),
     Command(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from xlaprov.consumers import hex
 from xlaprov.inputs.text import read_text
 from xlaprov.manifest.eras import era_of
 from xlaprov.model.build import EXTENSION, Build
-from xlaprov.model.errors import Refused
+from xlaprov.model.errors import LocalIOError, Refused
 from xlaprov.model.findings import Code, error
 from xlaprov.model.version import Version
 
@@ -87,7 +88,9 @@ def hex_package(context: Context, version: Version) -> bytes:
     url = hex.package_url(version, context.env)
     sources = sources_for(context.network, hex.package_path(version), url=url)
     data = fetch_bytes(sources, sha256=checksum, limit=limits.HEX_PACKAGE_BYTES)
-    write_file(stored, data)
+    with suppress(LocalIOError):  # A shared store may be read-only.
+        context.store.prepare()
+        write_file(stored, data)
     return data
 
 
@@ -100,7 +103,7 @@ def package_checksum(context: Context, version: Version) -> str | None:
 
 
 def _stored_package(context: Context, version: Version) -> Path:
-    return context.store.root / "hex" / f"xla-{version}.tar"
+    return context.store.packages / f"xla-{version}.tar"
 
 
 def _vouched_for(path: Path, context: Context, version: Version) -> bytes | None:

@@ -44,9 +44,9 @@ def own_build(
     build = replace(build, sha256=digest)
     if build.local_path and not build.local_path.is_file() and not _stored(context, build):
         raise bad_input("there is no such archive", f"correct {archive.source}", build.local_path)
-    if build.target in (UNSEEN, Target("cuda")) and (binary := _contents(context, build)):
-        if build.target == UNSEEN or not target_fault(binary, build.target):
-            build = replace(build, target=target_of(binary))
+    binary = _contents(context, build) if build.target in (UNSEEN, Target("cuda")) else None
+    if binary and (build.target == UNSEEN or not target_fault(binary, build.target)):
+        build = replace(build, target=target_of(binary))
     return digests.Pinned(build, trust)
 
 

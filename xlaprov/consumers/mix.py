@@ -25,11 +25,9 @@ with nil <- System.get_env("XLA_TARGET"),
 _MARKERS = ("mix.lock", "mix.exs", lock.FILENAME)
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|#.*')
 _SETS_TARGET = re.compile(r'put_env\b[^"]{0,40}"XLA_TARGET"(?:\s*(?:,|=>)\s*"(\w+)")?')
-_CLIENT = re.compile(r"\b(?:default_client|client):\s*:(cuda|rocm)\b")
-_CLIENT_TABLE = re.compile(
-    r"(?:\bdefault:\s*\[[^\]]{0,200}|:clients\s*,\s*\w+:\s*\[[^\]]{0,200})platform:\s*:(cuda|rocm)\b"
-)
-_ONLY_PREFERRED = re.compile(r"preferred_clients\W{1,5}\[\s*:(cuda|rocm)\s*\]")
+_CLIENT = re.compile(r"(?:\b(?:default_client|client)[:,]\s*|preferred_clients[:,]\s*\[\s*):(\w+)")
+_FALLS_BACK = re.compile(r"preferred_clients[:,]\s*\[[^\]]{0,200}:host")
+_PLATFORM = re.compile(r"\bplatform:\s*:(cuda|rocm)\b")
 
 
 class MixProject(NamedTuple):
@@ -83,10 +81,8 @@ class MixProject(NamedTuple):
     def configured_target(self) -> tuple[Target, Path] | None:
         """The GPU target that mix.exs sets, or whose client a config file insists on."""
         for path, source in self._sources():
-            patterns = (_SETS_TARGET, _CLIENT, _CLIENT_TABLE, _ONLY_PREFERRED)
-            for match in filter(None, (pattern.search(source) for pattern in patterns)):
-                if re.fullmatch(r"cuda([1-9]\d{1,2})?|rocm", match[1] or ""):
-                    return Target(match[1]), path
+            if name := _gpu_asked_for(source):
+                return Target(name), path
         return None
 
     def sets_target(self) -> bool:
@@ -130,6 +126,19 @@ def script_folders(env: Mapping[str, str]) -> list[Path]:
     else:
         root = user_cache(env) / "mix" / "installs"
     return sorted(path.parent.parent for path in root.glob("*/*/deps/exla"))
+
+
+def _gpu_asked_for(source: str) -> str | None:
+    literal = _SETS_TARGET.search(source)
+    if literal and re.fullmatch(r"cuda([1-9]\d{1,2})?|rocm", literal[1] or ""):
+        return literal[1]
+    if _FALLS_BACK.search(source):
+        return None
+    # A file that defines a client for each kind of GPU only repeats EXLA's defaults.
+    names = set(_CLIENT.findall(source)) & {"cuda", "rocm", "host"} or set(
+        _PLATFORM.findall(source)
+    )
+    return names.pop() if len(names) == 1 and "host" not in names else None
 
 
 def _is_project(folder: Path) -> bool:

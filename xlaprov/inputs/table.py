@@ -32,6 +32,19 @@ class Table:
     def read(cls, path: Path, what: str) -> Table:
         return cls(parse_toml(read_text(path, what), path), path)
 
+    @classmethod
+    def read_json(cls, path: Path, what: str) -> Table:
+        import json
+
+        try:
+            data = json.loads(read_text(path, what))
+        except (ValueError, RecursionError) as cause:
+            data = cause
+        if not isinstance(data, dict):
+            fix = "delete it, and run `xlaprov install` again"
+            raise bad_input(f"this {what} is not a JSON object: {data!s:.80}", fix, path)
+        return cls(data, path)
+
     def fault(self, key: str, problem: str, fix: str = "") -> UsageError:
         name = self.prefix + key
         return bad_input(f"{name}: {problem}", fix or f"correct `{name}`", self.path)

@@ -115,7 +115,7 @@ def _walk(start: Path, within: Path, ledger: Ledger) -> Iterator[Subject]:
 def _kind_of(folder: Path, names: dict[str, os.DirEntry[str]]) -> str | None:
     if dest.MANIFEST in names or dest.UNFINISHED in names:
         return COPY
-    if "CACHEDIR.TAG" in names and is_store(folder):
+    if "v1" in names and is_store(folder):
         return STORE
     if "mix.exs" in names or "mix.lock" in names or "xlaprov.lock" in names:
         return PROJECT

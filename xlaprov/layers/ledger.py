@@ -55,6 +55,7 @@ class Ledger:
     checked: list[Checked] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
+    builds: set[Target] = field(default_factory=set)  # The targets of the sound archives seen
     remedies: list[Remedy] = field(default_factory=list)
 
     def saw(self, kind: str, path: Path, summary: str) -> None:

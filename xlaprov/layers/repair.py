@@ -29,7 +29,7 @@ class Repair:
         }
 
 
-def repair(ledger: Ledger, *, dry_run: bool = False) -> Repair:
+def carry_out(ledger: Ledger, *, dry_run: bool = False) -> Repair:
     outcomes: dict[Finding, Finding] = {}
     moved: dict[Path, Path | None] = {}
     steps: list[str] = []
@@ -67,7 +67,7 @@ def _set_aside(move: Move, stamp: str) -> Path:
     import shutil
 
     if move.keep_in is None:
-        return Store(move.within).set_aside_folder(move.path)
+        return Store(move.within).set_aside(move.path)
     base = move.keep_in if move.path.is_relative_to(move.keep_in) else move.within.parent
     place = move.keep_in / ASIDE / stamp / move.path.relative_to(base)
     place.parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from xlaprov.model.host import Host
 from xlaprov.model.platform import Platform
 from xlaprov.model.target import Target
 from xlaprov.model.version import Version
+from xlaprov.store.contents import File
 from xlaprov.store.entry import Entry
 from xlaprov.store.store import Store
 
@@ -26,6 +27,15 @@ _MOST_LINKS = 40  # As Linux allows
 class Vouched(NamedTuple):
     sha256: str
     trust: str
+
+
+class Opened(NamedTuple):
+    """An archive that was read to its end."""
+
+    sha256: str
+    files: Mapping[str, File]
+    binary: Binary | None
+    faults: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,10 +71,12 @@ class Scene:
     env: Mapping[str, str]
     system: Host  # Its glibc and libstdc++ are what a compiled NIF is held to
     repair_command: str
+    nvcc_target: Callable[[], Target | None]
     thorough: bool = True  # Hash every file of a tree, and not the library alone
     root: Path = Path("/")  # An image's root folder, inside which absolute paths are meant
     ledger: Ledger = field(default_factory=Ledger)
-    seen: dict[Path, object] = field(default_factory=dict)
+    opened: dict[Path, Opened] = field(default_factory=dict)
+    exports: dict[Path, frozenset[str]] = field(default_factory=dict)
 
     def inside(self, path: str | Path) -> Path:
         return self.root / os.path.relpath(path, "/") if os.path.isabs(path) else Path(path)

@@ -18,7 +18,7 @@ EXTENSION = "extension"
 PJRT = "pjrt"
 
 EXTENSION_LIBRARY = "xla_extension/lib/libxla_extension.so"
-LIBRARY_PATTERNS = {EXTENSION: EXTENSION_LIBRARY, PJRT: "*/xla_*.so"}
+LIBRARY_PATTERNS = {EXTENSION: EXTENSION_LIBRARY, PJRT: "*/*/*.so"}
 
 
 def parse_artifact(text: str) -> str:
@@ -61,7 +61,8 @@ class Build:
 
     @property
     def name(self) -> str:
-        return f"{'xla' if self.artifact == EXTENSION else 'PJRT'} {self.version} {self.target}"
+        title = {EXTENSION: "xla", PJRT: "PJRT"}.get(self.artifact)
+        return f"{title} {self.version} {self.target}" if title else f"this {self.target} library"
 
     @property
     def mirror_path(self) -> str:

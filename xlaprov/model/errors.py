@@ -10,6 +10,7 @@ from xlaprov.model.findings import Code, Finding, Place, error, ranked
 
 class XlaprovError(Exception):
     exit_code: ClassVar[int] = 1
+    result: object = None  # What the command had done by then, where it got that far
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__(*findings)

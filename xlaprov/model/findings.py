@@ -80,6 +80,10 @@ class Finding:
     def graded(self, severity: Severity) -> Finding:
         return replace(self, severity=severity)
 
+    def at_most(self, severity: Severity) -> Finding:
+        gravity = list(Severity)
+        return self.graded(max(self.severity, severity, key=gravity.index))
+
     def to_json(self) -> dict[str, object]:
         return {
             "code": self.code.value,

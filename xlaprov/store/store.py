@@ -35,6 +35,8 @@ class Store:
         self._records = self._base / "first-use"
         self._aside = self._base / "aside"
         self.temporary = self._base / "tmp"
+        self.packages = self._base / "hex"
+        self.runtimes = self._base / "runtimes"
 
     def exists(self) -> bool:
         return os.path.isdir(self._entries)

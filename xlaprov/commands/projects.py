@@ -1,0 +1,53 @@
+"""What `install` does in a Mix project: record the target, and check the tree that it loads."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from xlaprov.commands.context import Context
+from xlaprov.commands.provision import Provision
+from xlaprov.commands.scenes import check_project, scene_of
+from xlaprov.commands.selection import Selection
+from xlaprov.consumers.record import OwnArchive, Record, record_files
+from xlaprov.host.platform import current_platform
+from xlaprov.layers.repair import Repair, carry_out
+from xlaprov.manifest import lock
+from xlaprov.model.errors import LocalIOError
+from xlaprov.model.findings import Code, Finding, note, warning
+from xlaprov.store.plain import write_file
+
+
+def settle(context: Context, selection: Selection, provision: Provision, *, repair: bool) -> Repair:
+    build = provision.build
+    if build.platform != current_platform() and not context.env.get("XLA_TARGET_PLATFORM"):
+        message = f"the project was left alone, since this build is for {build.platform}"
+        return Repair((note(Code.NOT_CHECKED, message),))
+    findings = _remember(context, selection, provision)
+    exported = context.env.get("XLA_TARGET")
+    if exported and exported != build.target.name and not build.own:
+        message = f"XLA_TARGET is {exported} here, so a compile would not use {build.name}"
+        findings.append(warning(Code.TARGET_UNSET, message, f"export XLA_TARGET={build.target}"))
+    scene = scene_of(context, "install")
+    check_project(context, scene, provision, selection.reason)
+    outcome = carry_out(scene.ledger) if repair else Repair(tuple(scene.ledger.findings))
+    return replace(outcome, findings=(*outcome.findings, *findings))
+
+
+def _remember(context: Context, selection: Selection, provision: Provision) -> list[Finding]:
+    build, wanted = provision.build, selection.wanted
+    asked = wanted.targets is not None and wanted.targets.source != lock.FILENAME
+    if not (context.project and (asked or wanted.archive or build.target.name != "cpu")):
+        return []
+    own = None
+    if wanted.archive:
+        own = OwnArchive(build.public_url or "", provision.entry.sha256, build.version)
+    typed = context.read.switch("with_runtime")
+    record = Record(build.target, context.record.with_runtime if typed is None else typed, own)
+    try:
+        for name, text in record_files(record).items():
+            write_file(context.project / name, text.encode())
+    except LocalIOError as failure:
+        cause = failure.findings[0]
+        message = f"the target could not be recorded: {cause.message}"
+        return [warning(Code.TARGET_UNSET, message, f"set XLA_TARGET={build.target}", cause.path)]
+    return []

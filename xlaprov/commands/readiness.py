@@ -1,0 +1,125 @@
+"""Whether a library that is here will work on the host: the binary decides, not the manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xlaprov.checks.content import check_system, platform_of, runs_on, target_of
+from xlaprov.commands.context import IMAGE, Context
+from xlaprov.host.platform import current_platform
+from xlaprov.model.binary import Binary
+from xlaprov.model.build import EXTENSION, Build
+from xlaprov.model.findings import Code, Finding, Severity, warning
+from xlaprov.model.host import Host
+from xlaprov.model.runtime import Runtime
+from xlaprov.model.target import Target
+from xlaprov.model.version import Version
+from xlaprov.resolver.fit import Fit, full_needs, gaps, provided
+
+if TYPE_CHECKING:
+    from xlaprov.host.proof import Proof
+
+
+def binary_conflicts(binary: Binary, host: Host, path: Path | None) -> list[Finding]:
+    """What the bytes alone rule out. It holds for a described host as well."""
+    findings = check_system(binary, host, path)
+    if binary.accelerator == "cuda" and (host.gpus.value or host.driver.value):
+        from xlaprov.checks.gpu_code import check_gpu_code
+
+        findings += check_gpu_code(binary, host, path)
+    return findings
+
+
+def forecast_gaps(context: Context, chosen: Fit, absent: Severity) -> list[Finding]:
+    """What the host lacks or hides, by the manifest's account of the build."""
+    host, in_image = context.host, context.host_kind == IMAGE
+    problems = [
+        each.graded(absent) if each.severity is Severity.ERROR else each
+        for each in (host.problems if chosen.build.target.is_gpu else ())
+    ]
+    found = gaps(
+        chosen, host, absent=Severity.ERROR if in_image else absent, with_driver=not in_image
+    )
+    # A problem with the driver says more than its mere absence.
+    return problems + [
+        each for each in found if not (problems and each.code is Code.DRIVER_NOT_READY)
+    ]
+
+
+def readiness(
+    context: Context,
+    build: Build,
+    binary: Binary,
+    library: Path,
+    runtime: Runtime | None,
+    env: Mapping[str, str],
+    *,
+    absent: Severity,
+) -> list[Finding]:
+    """`env` is what the program will start with. `absent` grades what the host lacks."""
+    host = context.host
+    lacking = forecast_gaps(context, Fit(build, runtime, ()), absent)
+    found = binary_conflicts(binary, host, library)
+    if runtime and build.artifact == EXTENSION:
+        found += _foreign_nvcc(host, runtime)
+    if not (context.is_here and binary.os == "linux" and runs_on(binary, current_platform())):
+        return lacking + found
+    from xlaprov.checks.libraries import check_libraries
+    from xlaprov.consumers.flags import flag_value
+
+    in_image = context.host_kind == IMAGE
+    data_dir = flag_value(env.get("XLA_FLAGS", ""), "xla_gpu_cuda_data_dir")
+    report = check_libraries(
+        library,
+        binary,
+        full_needs(build),
+        provided(host, runtime) if runtime else host,
+        env,
+        missing=Severity.ERROR if in_image else absent,
+        with_driver=not in_image
+        and not any(each.code is Code.DRIVER_NOT_READY for each in lacking),
+        data_dir=Path(data_dir) if data_dir else None,
+    )
+    # The loader's own account replaces the forecast of it.
+    told = {each.code for each in found}
+    lacking = [each for each in lacking if each.code is not Code.CUDA_LIBRARY_MISSING]
+    return lacking + found + [each for each in report.findings if each.code not in told]
+
+
+def overruled(context: Context, findings: list[Finding]) -> list[Finding]:
+    """Under --force, what is wrong with the host is only a warning."""
+    return [each.at_most(Severity.WARNING) for each in findings] if context.force else findings
+
+
+def build_like(
+    context: Context, binary: Binary, target: Target | None, version: Version | None
+) -> Build:
+    """The manifest's build where a library's origin is known; else only what its bytes say."""
+    platform = platform_of(binary)
+    known = (
+        context.catalog(EXTENSION).find(version, platform, target) if version and target else None
+    )
+    if known and known.target.is_gpu == (binary.accelerator != "cpu"):
+        return known
+    return Build("library", version or Version.of(0), platform, target_of(binary), "", own=True)
+
+
+def proof_of(library: Path, binary: Binary, env: Mapping[str, str]) -> Proof:
+    from xlaprov.host.proof import prove
+
+    return prove(library, binary, env)
+
+
+def _foreign_nvcc(host: Host, runtime: Runtime) -> list[Finding]:
+    nvcc = host.nvcc.value
+    if nvcc is None or nvcc.major == runtime.cuda.major:
+        return []
+    message = (
+        f"the nvcc on PATH is from CUDA {nvcc}, and EXLA's build would use it "
+        f"beside the runtime's CUDA {runtime.cuda}"
+    )
+    found = warning(Code.CUDA_MISMATCH, message, "take that nvcc off PATH while EXLA compiles")
+    return [replace(found, path=host.nvcc.source if host.nvcc.source.startswith("/") else None)]

@@ -1,0 +1,122 @@
+"""Setting up an examination of caches and projects from a command's context."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from xlaprov.commands import digests
+from xlaprov.commands.context import IMAGE, LIVE, Context
+from xlaprov.commands.provision import Provision
+from xlaprov.commands.wanted import wanted_in
+from xlaprov.host.platform import current_glibc, current_glibcxx, current_platform
+from xlaprov.layers.project import ProjectCheck
+from xlaprov.layers.scene import Expectation, Scene, Vouched
+from xlaprov.manifest.builds import official_build
+from xlaprov.model.build import EXTENSION
+from xlaprov.model.digest import parse_digest
+from xlaprov.model.errors import Refused
+from xlaprov.model.host import Fact, Host
+from xlaprov.model.platform import Platform
+from xlaprov.model.target import Target
+from xlaprov.model.version import Version
+
+
+def scene_of(
+    context: Context, command: str, *, env: Mapping[str, str] | None = None, thorough: bool = True
+) -> Scene:
+    return Scene(
+        context.store,
+        context.upstream_cache,
+        context.env if env is None else env,
+        _system(context),
+        f"xlaprov {command} --repair",
+        partial(_nvcc_target, context),
+        thorough,
+    )
+
+
+def check_project(context: Context, scene: Scene, provision: Provision, because: str) -> None:
+    """The project's tree against a build that has just been verified."""
+    build = provision.build
+    expected = Expectation(
+        build.platform,
+        (build.target,),
+        because,
+        build.version,
+        entry=provision.entry,
+        official=not build.own,
+    )
+    if context.mix and build.artifact == EXTENSION:
+        ProjectCheck(scene, expected, context.mix).run()
+
+
+def expectation_of(context: Context) -> Expectation:
+    """What is wanted, with no look at the host: an audit may run far from the GPU."""
+    wanted = wanted_in(context)
+    targets, because = (), ""
+    if wanted.targets and wanted.targets.value and not _is_of_a_plugin(context, wanted.artifact):
+        targets, because = wanted.targets.value, f"from {wanted.targets.source}"
+    elif (
+        context.mix
+        and context.platform.os == "linux"
+        and (asked := context.mix.configured_target())
+    ):
+        targets, because = (asked[0],), f"from {asked[1].relative_to(context.mix.folder)}"
+    version = wanted.version.value if wanted.version else None
+    option = context.read.value("sha256", parse_digest)
+    pins = [
+        pin
+        for pin in wanted.pins
+        if (pin.artifact, pin.version) == (EXTENSION, version) and pin.target in targets
+    ]
+    own = context.record.archive if wanted.archive else None
+    pinned = [option] if option else [own.sha256] if own else [pin.sha256 or "" for pin in pins]
+
+    def digest_of(of: Version, platform: Platform, target: Target) -> Vouched | None:
+        is_wanted = (of, platform) == (version or of, context.platform) and target in targets
+        build = context.catalog(EXTENSION).find(of, platform, target)
+        build = build if build and not build.own else official_build(of, platform, target)
+        with suppress(Refused):
+            found = digests.pin(context, build, sha256=option if is_wanted else None, fetch=False)
+            return Vouched(found.build.sha256, found.trust) if found.build.sha256 else None
+        return None
+
+    return Expectation(
+        context.platform,
+        targets,
+        because,
+        version,
+        frozenset(() if wanted.archive and not (option or own) else pinned),
+        official=not (wanted.archive or any(pin.own for pin in pins)),
+        digest_of=digest_of,
+    )
+
+
+def _is_of_a_plugin(context: Context, artifact: str) -> bool:
+    """A lock that pins only plugins says nothing of what EXLA should load."""
+    return artifact != EXTENSION and context.read.one("target", str) is None
+
+
+def _system(context: Context) -> Host:
+    if (
+        context.host_kind not in (LIVE, IMAGE)
+        or context.read.many("assume")
+        or "host" in vars(context)
+    ):
+        return context.host
+    if context.platform != current_platform():
+        return Host(context.platform)
+    glibcxx = current_glibcxx(context.env)
+    return Host(context.platform, glibc=Fact(current_glibc()), glibcxx=Fact(glibcxx))
+
+
+def _nvcc_target(context: Context) -> Target | None:
+    """What upstream infers when XLA_TARGET is not set."""
+    from xlaprov.host.compilers import compiler_fact, path_folders
+    from xlaprov.host.machine import Machine
+
+    machine = Machine(context.env)
+    nvcc = compiler_fact(machine, "nvcc", path_folders(machine)).value
+    return Target(f"cuda{nvcc.major}") if nvcc else None

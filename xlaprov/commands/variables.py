@@ -1,0 +1,139 @@
+"""The variables that select a build: for `env` and `run`, and as a copy's env.sh."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from xlaprov.commands.provision import Provision
+from xlaprov.manifest.eras import era_of
+from xlaprov.model.build import EXTENSION, Build
+from xlaprov.model.errors import bad_input
+from xlaprov.model.findings import Code, Finding, warning
+from xlaprov.model.host import Host
+from xlaprov.model.version import Version
+
+DATA_DIR = "xla_gpu_cuda_data_dir"
+_ONE_THREAD = "xla_gpu_force_compilation_parallelism"
+
+# POSIX sh cannot name the file that it is sourcing, but on Linux it holds that file open.
+_FIND_SELF = """\
+# Selects the XLA build in this folder, wherever the folder is:  . /path/to/env.sh
+xlaprov_dir=${BASH_SOURCE:-}
+[ -z "${ZSH_VERSION:-}" ] || eval 'xlaprov_dir=${(%):-%x}'
+if [ -z "$xlaprov_dir" ] && read -r xlaprov_pid _ </proc/self/stat; then
+  for xlaprov_file in /proc/"$xlaprov_pid"/fd/*; do
+    xlaprov_file=$(readlink "$xlaprov_file") || continue
+    [ "${xlaprov_file##*/}" = env.sh ] && [ -f "${xlaprov_file%/*}/xlaprov.json" ] &&
+      xlaprov_dir=$xlaprov_file
+  done
+fi
+xlaprov_dir=$(CDPATH= cd -- "$(dirname -- "${xlaprov_dir:?source env.sh from bash}")" && pwd)
+"""
+
+
+class Variables(NamedTuple):
+    values: dict[str, str]
+    findings: list[Finding]
+
+
+def variables_for(provision: Provision, host: Host, env: Mapping[str, str]) -> Variables:
+    """Setting them twice changes nothing, and the user's own flags and paths are kept."""
+    values = {**provision.placement.variables}
+    values.update({name: str(path) for name, path in _paths(provision).items()})
+    folder = provision.runtime_folder
+    if not (folder and provision.runtime):
+        return Variables(values, ptxas_warnings(provision.build, host, host.ptxas.value))
+    from xlaprov.consumers.flags import with_flags
+
+    if any(mark in str(folder) for mark in ":;"):
+        message = "a library path cannot name a folder that has : or ; in its path"
+        raise bad_input(message, "choose another --cache-dir or --dest", folder)
+    programs, flags, findings = folder / "bin", {DATA_DIR: str(folder)}, []
+    if _outruns_driver(provision.build, host, provision.runtime.cuda):
+        if suitable := _hosts_ptxas(provision.build, host):
+            programs = suitable.parent
+        else:
+            flags[_ONE_THREAD] = "1"
+            findings = ptxas_warnings(provision.build, host, provision.runtime.cuda, flagged=True)
+    values["LD_LIBRARY_PATH"] = _ahead(folder / "lib", env.get("LD_LIBRARY_PATH", ""))
+    values["PATH"] = _ahead(programs, env.get("PATH", os.defpath))
+    values["XLA_FLAGS"] = with_flags(env.get("XLA_FLAGS", ""), flags)
+    return Variables(values, findings)
+
+
+def ptxas_warnings(
+    build: Build, host: Host, ptxas: Version | None, *, flagged: bool = False
+) -> list[Finding]:
+    if ptxas is None or ptxas.major != build.target.cuda or not _outruns_driver(build, host, ptxas):
+        return []
+    message = (
+        f"{build.name} is reported to fail when ptxas ({ptxas}) is newer than the driver's "
+        f"CUDA ({_driver_cuda(host)})"
+    )
+    flag = f"--{_ONE_THREAD}=1"
+    if flagged:
+        message += f", so XLA_FLAGS gets {flag}, the reported way round"
+    fix = "upgrade the driver, or put an older ptxas first on PATH"
+    return [warning(Code.PTXAS_MISMATCH, message, fix if flagged else f"{fix}, or set {flag}")]
+
+
+def env_script(provision: Provision) -> str:
+    """For a copy, which has the entry's layout. The script names no absolute path."""
+    from xlaprov.store.dest import RUNTIME_FOLDER
+
+    here, runtime = '"$xlaprov_dir"', f'"$xlaprov_dir"/{RUNTIME_FOLDER}'
+    values = {name: shlex.quote(value) for name, value in provision.placement.variables.items()}
+    if "XLA_CACHE_DIR" in values:
+        values["XLA_CACHE_DIR"] = here
+    for name, path in _paths(provision).items():
+        values[name] = here + shlex.quote(f"/{path.relative_to(provision.entry.folder)}")
+    if provision.runtime:
+        values["LD_LIBRARY_PATH"] = runtime + '/lib"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+        values["PATH"] = runtime + '/bin":$PATH"'
+        values["XLA_FLAGS"] = f'--{DATA_DIR}=\\"{runtime}\\""${{XLA_FLAGS:+ $XLA_FLAGS}}"'
+    exports = "".join(f"export {name}={value}\n" for name, value in values.items())
+    return f"{_FIND_SELF}{exports}unset xlaprov_dir xlaprov_pid xlaprov_file\n"
+
+
+def _paths(provision: Provision) -> dict[str, Path]:
+    entry = provision.entry
+    if provision.build.artifact != EXTENSION:
+        return {"PJRT_LIBRARY_PATH": provision.library}
+    paths = {"XLA_EXTENSION_DIR": entry.root}
+    if provision.build.target.name == "tpu" and "xla_extension/lib/libtpu.so" in entry.files:
+        paths["TPU_LIBRARY_PATH"] = entry.root / "lib" / "libtpu.so"
+    return paths
+
+
+def _ahead(folder: Path, search_path: str) -> str:
+    others = [each for each in search_path.split(":") if each != str(folder)] if search_path else []
+    return ":".join([str(folder), *others])
+
+
+def _driver_cuda(host: Host) -> Version | None:
+    from xlaprov.host.nvidia_tables import driver_cuda
+
+    return driver_cuda(host)
+
+
+def _outruns_driver(build: Build, host: Host, ptxas: Version) -> bool:
+    if build.artifact != EXTENSION or not era_of(build.version).links_through_driver:
+        return False
+    speaks = _driver_cuda(host)
+    return speaks is not None and speaks.parts[:2] < ptxas.parts[:2]
+
+
+def _hosts_ptxas(build: Build, host: Host) -> Path | None:
+    from xlaprov.host.nvidia_tables import ptxas_for_gpu
+
+    version, path = host.ptxas.value, Path(host.ptxas.source)
+    if version is None or version.major != build.target.cuda or not path.is_absolute():
+        return None
+    gpus = [gpu.compute_capability for gpu in host.gpus.value or () if gpu.compute_capability]
+    knows_gpus = all(ptxas_for_gpu(capability).admits(version) for capability in gpus)
+    usable = knows_gpus and path.name == "ptxas" and os.access(path, os.X_OK)
+    return path if usable and not _outruns_driver(build, host, version) else None

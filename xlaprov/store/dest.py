@@ -1,0 +1,238 @@
+"""`--dest`: a copy of one build that needs no store, can be moved, and is the same every time."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xlaprov.inputs.table import Table
+from xlaprov.manifest.builds import read_build
+from xlaprov.manifest.needs import read_needs
+from xlaprov.manifest.runtimes import read_runtimes, runtime_tables
+from xlaprov.model.build import Build, parse_artifact
+from xlaprov.model.digest import parse_digest
+from xlaprov.model.errors import Refused, UsageError
+from xlaprov.model.findings import Code, Finding, error, errors_in
+from xlaprov.model.runtime import Runtime
+from xlaprov.model.version import Version
+from xlaprov.store import disk
+from xlaprov.store.contents import Contents, File
+from xlaprov.store.entry import RECEIPT_FILE, TREE_FOLDER, Entry, read_entry, receipt_bytes
+from xlaprov.store.export import copy_file
+from xlaprov.store.verify import compare_tree, hash_file, verify_entry
+from xlaprov.store.views import view_contents
+
+MANIFEST = "xlaprov.json"
+UNFINISHED = ".xlaprov-unfinished"
+ENV_FILE = "env.sh"
+RUNTIME_FOLDER = "runtime"
+FORMAT = 1
+
+_EPOCH = 315_532_800  # 1980, the oldest time that every archive format can hold
+_AGAIN = "make it again: `xlaprov install --dest DIR --repair`"
+_OWN_NAME = re.compile(
+    rf"{MANIFEST}|{ENV_FILE}|{RECEIPT_FILE}|{TREE_FOLDER}|{RUNTIME_FOLDER}|wheels|\d+\.\d+\.\d+\S*"
+)
+
+
+@dataclass(frozen=True)
+class Copy:
+    folder: Path
+    build: Build
+    entry: Entry
+    runtime: Runtime | None
+    runtime_files: Mapping[str, File]
+    env_sha256: str
+
+    def verify(self) -> list[Finding]:
+        """Hashes every byte: a copy has no side file to say what has changed."""
+        findings = verify_entry(self.entry, thorough=True)
+        if self.runtime_files:
+            findings += compare_tree(self.runtime_files, self.folder / RUNTIME_FOLDER)
+        script = self.folder / ENV_FILE
+        if not script.is_file() or hash_file(script) != self.env_sha256:
+            findings.append(error(Code.TREE_MODIFIED, "it was edited or removed", "", script))
+        return [replace(each, fix=_AGAIN) for each in findings]
+
+
+def is_copy(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in (MANIFEST, UNFINISHED))
+
+
+def read_copy(folder: Path) -> Copy:
+    """Raises Refused if it is unfinished or its receipt is damaged."""
+    if (folder / UNFINISHED).exists():
+        raise Refused(error(Code.TREE_MODIFIED, "this copy was never finished", _AGAIN, folder))
+    document = Table.read_json(folder / MANIFEST, "copy's manifest")
+    document.require_format(FORMAT)
+    table = document.table("build")
+    artifact = table.required("artifact", parse_artifact)
+    version = table.required("version", Version.parse)
+    build = read_build(table, artifact, version, read_needs(table.table("needs")))
+    entry = read_entry(folder, archive=folder / document.required("archive", _relative))
+    if entry.sha256 != build.sha256:
+        message = f"its receipt is that of another archive, {entry.sha256}"
+        raise Refused(error(Code.DIGEST_MISMATCH, message, _AGAIN, folder))
+    files = {
+        file.required("path", _relative): File(
+            file.integer("size") or 0, file.required("sha256", parse_digest)
+        )
+        for file in document.tables("runtime_files")
+    }
+    runtime = next(iter(read_runtimes(document)), None)
+    return Copy(folder, build, entry, runtime, files, document.required("env_sha256", parse_digest))
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a copy is to hold."""
+
+    build: Build
+    entry: Entry
+    archive: str  # Its path in the copy
+    env_script: str
+    runtime: Runtime | None = None
+    wheels: Sequence[Entry] = ()
+
+
+def write_copy(folder: Path, order: Order, *, repair: bool) -> None:
+    """In place, since `folder` may be a mount point; a marker stands until it is whole."""
+    manifest = _manifest(order)
+    with disk.local_io(folder), _alone_in(folder):
+        ours = {MANIFEST, ENV_FILE, RECEIPT_FILE, TREE_FOLDER, Path(order.archive).parts[0]}
+        ours |= {RUNTIME_FOLDER} if order.runtime else set()
+        if (folder / UNFINISHED).exists():
+            ours |= _own_names((folder / UNFINISHED).read_text().split())
+        elif (folder / MANIFEST).exists():
+            faults = _faults(folder, manifest)
+            if not faults:
+                return
+            if not repair:
+                raise Refused(*faults)
+            ours |= _own_names(_names_of_copy(folder))
+        elif taken := sorted(name for name in ours if os.path.lexists(folder / name)):
+            message = f"--dest would overwrite {taken[0]}, which xlaprov did not put here"
+            raise UsageError(error(Code.BAD_INPUT, message, "name an empty or new folder", folder))
+        (folder / UNFINISHED).write_text(" ".join(sorted(ours)))
+        _clear(folder, ours)
+        try:
+            _fill(folder, order, manifest)
+        except BaseException:
+            _clear(folder, ours)
+            (folder / UNFINISHED).unlink()
+            raise
+        (folder / UNFINISHED).unlink()
+        with contextlib.suppress(OSError):
+            os.utime(folder, (_EPOCH, _EPOCH))
+
+
+def _faults(folder: Path, manifest: bytes) -> list[Finding]:
+    if (folder / MANIFEST).read_bytes() != manifest:
+        return [
+            error(Code.STALE_CACHE, "this folder holds a copy of another build", _AGAIN, folder)
+        ]
+    try:
+        return errors_in(read_copy(folder).verify())
+    except Refused as refusal:
+        return list(refusal.findings)
+
+
+def _names_of_copy(folder: Path) -> list[str]:
+    with contextlib.suppress(UsageError):
+        document = Table.read_json(folder / MANIFEST, "copy's manifest")
+        runtime = [RUNTIME_FOLDER] if document.data.get("runtime") else []
+        return [Path(document.required("archive", _relative)).parts[0], *runtime]
+    return []
+
+
+def _own_names(names: Sequence[str]) -> set[str]:
+    return {name for name in names if _OWN_NAME.fullmatch(name) and "/" not in name}
+
+
+def _clear(folder: Path, names: set[str]) -> None:
+    for name in names:
+        disk.delete(folder / name)
+
+
+def _manifest(order: Order) -> bytes:
+    import hashlib
+
+    build = order.build
+    described = {key: value for key, value in build.to_json().items() if key not in ("url", "own")}
+    document = {
+        "format": FORMAT,
+        "build": {**described, **({"url": build.url} if build.own else {})},
+        "archive": order.archive,
+        "env_sha256": hashlib.sha256(order.env_script.encode()).hexdigest(),
+        **runtime_tables([order.runtime] if order.runtime else []),
+        "runtime_files": [
+            {"path": name, "size": file.size, "sha256": file.sha256}
+            for name, (_, file) in view_contents(order.wheels).items()
+        ],
+    }
+    return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def _fill(folder: Path, order: Order, manifest: bytes) -> None:
+    entry = order.entry
+    copies = {
+        f"{TREE_FOLDER}/{name}": (entry.tree / name, file) for name, file in entry.files.items()
+    }
+    copies |= {
+        f"{RUNTIME_FOLDER}/{name}": each for name, each in view_contents(order.wheels).items()
+    }
+    copies[order.archive] = entry.archive, File(entry.size, entry.sha256)
+    # The store's receipt names whichever request first brought these bytes in.
+    as_asked = replace(entry, filename=order.build.filename, key=order.build.mirror_path)
+    texts = {
+        RECEIPT_FILE: receipt_bytes(as_asked, Contents(entry.files, entry.links)),
+        ENV_FILE: order.env_script.encode(),
+        MANIFEST: manifest,
+    }
+    links = {f"{TREE_FOLDER}/{name}": target for name, target in entry.links.items()}
+    folders = sorted({parent for name in (*copies, *links) for parent in Path(name).parents[:-1]})
+    for name in folders:
+        (folder / name).mkdir()
+    for path, (source, _) in copies.items():
+        copy_file(source, folder / path, sync=False)
+    for path, data in texts.items():
+        (folder / path).write_bytes(data)
+    for path, target in links.items():
+        (folder / path).symlink_to(target)
+    executable = {*map(str, folders), *(path for path, (_, f) in copies.items() if f.executable)}
+    for path in (*copies, *texts, *links, *map(str, folders)):
+        with contextlib.suppress(
+            PermissionError, NotImplementedError
+        ):  # Not every disk keeps these.
+            if path not in links:
+                os.chmod(folder / path, 0o755 if path in executable else 0o644)
+            os.utime(folder / path, (_EPOCH, _EPOCH), follow_symlinks=False)
+    disk.sync_tree(folder, [*copies, *texts])
+
+
+@contextlib.contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    import fcntl
+
+    for each in (*reversed(folder.parents), folder):
+        if not each.is_dir():
+            each.mkdir(exist_ok=True)
+            each.chmod(0o755)  # Whatever the umask: another user will run from it.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _relative(text: str) -> str:
+    if not Path(text).parts or os.path.isabs(text) or ".." in Path(text).parts or "\0" in text:
+        raise ValueError(f"{text!r} is not a path inside the copy")
+    return text
