@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xlaprov.binary.source import Source, decode
+from xlaprov.binary.source import Source
 
 # A DescriptorProto opens with its name and its first field, and follows its own tag and length.
 _OPENING = b"\n\x0cDebugOptions\x12"
@@ -24,14 +25,19 @@ class Option(NamedTuple):
 def read_debug_options(source: Source) -> dict[str, Option]:
     """Empty when there is no schema, or none that makes sense."""
     for start in source.occurrences(_OPENING):
-        for width in (1, 2, 3):
-            header = source.peek(start - width - 1, width + 1) if start > width else b""
-            try:
-                if header[0] == _MESSAGE_TAG and (length := _varint(header, 1))[1] == len(header):
-                    return _options(source.peek(start, length[0]))
-            except (IndexError, KeyError, ValueError):
-                continue
+        with contextlib.suppress(IndexError, KeyError, ValueError):
+            options = _options(_message_at(source, start))
+            if any(name.startswith("xla_") for name in options):  # Others share the name.
+                return options
     return {}
+
+
+def _message_at(source: Source, start: int) -> bytes:
+    for size in range(min(start, 4), 1, -1):
+        header = source.peek(start - size, size)
+        if header[0] == _MESSAGE_TAG and all(byte & 0x80 for byte in header[1:-1]):
+            return source.peek(start, _varint(header, 1)[0])
+    raise ValueError("no message starts here")
 
 
 def _options(message: bytes) -> dict[str, Option]:
@@ -41,14 +47,14 @@ def _options(message: bytes) -> dict[str, Option]:
     options = {}
     for field in _parts(message, _FIELD):
         numbers = {tag: value for tag, value in _fields(field) if isinstance(value, int)}
-        type_name = decode(b"".join(_parts(field, _FIELD_TYPE_NAME))).rpartition(".")[2]
+        type_name = b"".join(_parts(field, _FIELD_TYPE_NAME)).decode().rpartition(".")[2]
         kind = _KINDS.get(numbers[_FIELD_TYPE], "text")
         options[_name(field)] = Option(kind, enums.get(type_name, ()))
     return options
 
 
 def _name(message: bytes) -> str:
-    return decode(_parts(message, _NAME)[0])
+    return _parts(message, _NAME)[0].decode()
 
 
 def _parts(message: bytes, wanted: int) -> list[bytes]:

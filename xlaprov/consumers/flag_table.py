@@ -70,7 +70,7 @@ def _library_flags(path: Path, constants: Source) -> LibraryFlags:
         for at in constants.occurrences(prefix):
             if match := _NAME.match(constants.peek(at, _LONGEST_NAME)):
                 endings.add(match[0].decode())
-                if at == 0 or not re.match(rb"[\w.]", constants.peek(at - 1, 1)):
+                if at == 0 or not re.match(rb"[ -~]", constants.peek(at - 1, 1)):
                     names.add(match[0].decode())
     aborts = next(constants.occurrences(_ABORTS_ON_BAD_VALUE), None) is not None
     return LibraryFlags(path, frozenset(names), frozenset(endings), aborts)

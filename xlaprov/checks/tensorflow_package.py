@@ -1,0 +1,109 @@
+"""Will this environment's TensorFlow use the GPU, and is its XLA switched on?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from xlaprov.checks.examination import Examination
+from xlaprov.checks.flags import AUTO_JIT, CPU_JIT, check_flags, export_line
+from xlaprov.checks.python_stack import Setting, Stack, check_stack
+from xlaprov.checks.python_verdict import conclude
+from xlaprov.consumers.data_dir import DATA_DIR_FLAG, LIBDEVICE, has_libdevice
+from xlaprov.consumers.flags import Flag, parse_flags
+from xlaprov.consumers.python_proof import prove_tensorflow
+from xlaprov.consumers.tensorflow import TensorFlowInstall, tensorflow_with_cuda
+from xlaprov.model.findings import Code, Finding, error, errors_in, note, warning
+from xlaprov.model.version import Version
+
+_FIRST_WITH_TWO_VARIABLES = Version.of(1, 13)
+_FIRST_TO_JIT_A_FUNCTION = Version.of(2, 1)
+_VARIABLES = ("TF_XLA_FLAGS", "XLA_FLAGS", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH")
+
+
+def examine_tensorflow(
+    tensorflow: TensorFlowInstall, setting: Setting, proof_seconds: float | None
+) -> Examination:
+    package, build, core, env = tensorflow.package, tensorflow.build, tensorflow.core, setting.env
+    findings = list(_check_packages(tensorflow, setting))
+    on_gpu = build is not None and not setting.host.gpus.absent
+    stack = check_stack(build, setting) if build else None
+    findings += stack.findings if stack else _cpu_build(tensorflow, setting)
+    if package.release >= _FIRST_WITH_TWO_VARIABLES:
+        flag_faults = check_flags(env, tensorflow.files, tensorflow=True, on_gpu=on_gpu)
+        findings += flag_faults
+        if not errors_in(findings) and not any(f.code is Code.JIT_DISABLED for f in flag_faults):
+            findings += _how_to_switch_on(setting, stack)
+    proof = None
+    if proof_seconds is not None and package.release < _FIRST_TO_JIT_A_FUNCTION:
+        message = f"--prove needs TensorFlow {_FIRST_TO_JIT_A_FUNCTION} or newer"
+        findings.append(warning(Code.NOT_CHECKED, message, "use `xlaprov doctor --pid PID`"))
+    elif proof_seconds is not None:
+        accelerator = build.accelerator if build else None
+        proof = prove_tensorflow(setting.python.python, env, accelerator, proof_seconds)
+    details: dict[str, object] = {
+        "python": setting.python.python,
+        "packages": setting.python.versions(r"tensorflow.*|tf-nightly.*|nvidia-.*"),
+        "libraries": {core.path: core.binary and core.binary.in_words()} if core else {},
+        "built_with_cuda": build and build.needs.built_with_cuda,
+        "loads": stack.libraries.to_json() if stack and stack.libraries else None,
+        "variables": {name: env[name] for name in _VARIABLES if name in env},
+    }
+    subject = f"TensorFlow {package.version}"
+    return conclude(subject, findings, details, can_use_gpu=on_gpu, proof=proof)
+
+
+def _check_packages(tensorflow: TensorFlowInstall, setting: Setting) -> Iterator[Finding]:
+    package, python = tensorflow.package, setting.python
+    if tensorflow.core:
+        yield from tensorflow.core.damage(package, python)
+    if tensorflow.rivals:
+        names = " and ".join(map(str, (package, *tensorflow.rivals)))
+        message = f"{names} write the same folder, so the later one has won"
+        yield warning(Code.PACKAGE_VERSION_SKEW, message, _reinstall(tensorflow, setting))
+
+
+def _reinstall(tensorflow: TensorFlowInstall, setting: Setting) -> str:
+    package, pip = tensorflow.package, setting.python.pip
+    gpu = tensorflow_with_cuda(package)
+    wanted = gpu if not setting.host.gpus.absent else f"{package.name}=={package.version}"
+    installed = (each.name for each in (package, *tensorflow.rivals))
+    return f"{pip('uninstall', *installed)} && {pip('install', wanted)}"
+
+
+def _cpu_build(tensorflow: TensorFlowInstall, setting: Setting) -> Iterator[Finding]:
+    host, place = setting.host, tensorflow.core.path if tensorflow.core else None
+    message = f"{tensorflow.package} is a CPU build"
+    fix = _reinstall(tensorflow, setting)
+    if gpus := host.gpus.value:
+        if all(gpu.vendor == "amd" for gpu in gpus):
+            fix = "replace it with tensorflow-rocm for this host's ROCm release"
+        elif host.platform.arch != "x86_64":
+            fix = f"TensorFlow's wheels for {host.platform.arch} have no CUDA; use NVIDIA's build"
+        yield error(
+            Code.CPU_BUILD_INSTALLED, f"{message}; this host has a {gpus[0].name}", fix, place
+        )
+    elif host.gpus.absent:
+        yield note(Code.CPU_BUILD_INSTALLED, f"{message}, and this host has no GPU", "", place)
+    else:
+        yield warning(Code.CPU_BUILD_INSTALLED, f"{message}, so it can use no GPU", fix, place)
+
+
+def _how_to_switch_on(setting: Setting, stack: Stack | None) -> Iterator[Finding]:
+    own, xla = (parse_flags(setting.env.get(name, "")) for name in ("TF_XLA_FLAGS", "XLA_FLAGS"))
+    if own.value(AUTO_JIT) is not None:
+        return
+    switches = [Flag(f"--{AUTO_JIT}", "2"), *([] if stack else [Flag(f"--{CPU_JIT}")])]
+    line = {"TF_XLA_FLAGS": [*own.flags, *switches]}
+    if (data_dir := _data_dir(stack)) and xla.value(DATA_DIR_FLAG) is None:
+        line["XLA_FLAGS"] = [*xla.flags, Flag(f"--{DATA_DIR_FLAG}", str(data_dir))]
+    message = "XLA compiles only what the program marks for it, since automatic clustering is off"
+    if stack:
+        message += "; the GPU is used either way"
+    yield note(Code.JIT_DISABLED, message, export_line(line), "TF_XLA_FLAGS")
+
+
+def _data_dir(stack: Stack | None) -> Path | None:
+    """The one in which the library check found libdevice."""
+    found = stack.libraries.found.get(Path(LIBDEVICE).name) if stack and stack.libraries else None
+    return next((up for up in found.parents[:3] if has_libdevice(up)), None) if found else None
