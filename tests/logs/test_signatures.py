@@ -79,6 +79,7 @@ def test_no_pattern_repeats_without_a_bound():
         (VALID.replace(":version", ":colour"), "none of the kinds"),
         (VALID.replace(" here", " {found:word}"), "names its values badly"),
         (VALID.replace(" here", " ..."), "none at either end"),
+        (VALID.replace(" here", " ... and ... here"), "may have one gap"),
         (VALID.replace("found {found:version} here", "a {found:word}"), "a word of three letters"),
         (VALID + "[[signature.case]]\nweight = 1", "when: is missing"),
         (VALID + '[[signature.case]]\nwhen = ["seen.nothing"]', "nothing is called"),

@@ -13,8 +13,7 @@ import re
 import string
 from dataclasses import dataclass
 
-_GAP = 240
-_MOST_GAPS = 2
+_GAP = 240  # One to a pattern: two would multiply, and be a hundred times slower on a bad log.
 _SPACES = " {0,40}"
 
 _KINDS = {
@@ -56,8 +55,8 @@ class Pattern:
         phrases = _telling_phrases(literals, [each for each in tokens if each.startswith("<")])
         if not phrases:
             raise ValueError(f"{text!r} needs a word of three letters that every match has")
-        if tokens.count("...") > _MOST_GAPS or text.startswith("...") or text.endswith("..."):
-            raise ValueError(f"{text!r} may have {_MOST_GAPS} gaps, and none at either end")
+        if tokens.count("...") > 1 or text.startswith("...") or text.endswith("..."):
+            raise ValueError(f"{text!r} may have one gap, and none at either end")
         values = [token[1:-1].split(":") for token in tokens if token.startswith("{")]
         if any(kind not in _KINDS for _, kind in values):
             raise ValueError(f"a value in {text!r} is none of the kinds {', '.join(_KINDS)}")
