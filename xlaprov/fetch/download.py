@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import random
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
+from time import sleep
 
 from xlaprov.fetch import routes
 from xlaprov.fetch.http import Address, Client, Head
@@ -181,7 +181,7 @@ class _Transfer:
             wait = max(wait, back_off * random.uniform(0.5, 1))
             self._progress.say(f"{self._shown}: {message}; trying again in {wait:.1f} s")
             self._connections = max(self._connections // 2, 1)  # They may be the trouble.
-            time.sleep(wait)
+            sleep(wait)
             return
         elif self._failures > 1:
             message += f", after {self._failures} tries"

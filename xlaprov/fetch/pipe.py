@@ -2,59 +2,56 @@
 
 from __future__ import annotations
 
-import threading
-from collections import deque
 from collections.abc import Iterator
+from queue import Empty, SimpleQueue
 
 
 class Pipe:
-    """One thread puts and then closes; one takes, and may abandon the pipe at any time."""
+    """One thread puts and then closes; one takes, and either may abandon the pipe.
+
+    It is made of SimpleQueues, because Ctrl-C can leave a lock or a Condition held for ever.
+    """
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._chunks: deque[bytes] = deque()
-        self._held = 0
-        self._closed = False
+        self._room = capacity  # Touched by the putting thread alone
+        self._chunks: SimpleQueue[bytes] = SimpleQueue()
+        self._freed: SimpleQueue[int] = SimpleQueue()
+        self._failure: Exception | None = None
+        self._ended = False
         self._abandoned = False
-        self._failure: BaseException | None = None
-        self._changed = threading.Condition(threading.Lock())
 
     def put(self, chunk: bytes) -> bool:
         """Waits for room. False means that nobody is taking any more."""
-        with self._changed:
-            while self._held >= self._capacity and not self._abandoned:
-                self._changed.wait()
-            if chunk and not self._abandoned:
-                self._chunks.append(chunk)
-                self._held += len(chunk)
-                self._changed.notify()
-            return not self._abandoned
+        while self._room <= 0 and not self._abandoned:
+            self._room += self._freed.get()
+        if chunk and not self._abandoned:
+            self._room -= len(chunk)
+            self._chunks.put(chunk)
+        return not self._abandoned
 
-    def close(self, failure: BaseException | None = None) -> None:
+    def close(self, failure: Exception | None = None) -> None:
         """The taker gets what is waiting, and then the end or `failure`."""
-        with self._changed:
-            self._closed, self._failure = True, failure
-            self._changed.notify()
+        self._failure = failure
+        self._chunks.put(b"")
 
     def abandon(self) -> None:
-        with self._changed:
-            self._abandoned = True
-            self._chunks.clear()
-            self._changed.notify_all()
+        self._abandoned = True
+        self._freed.put(0)
+        self._chunks.put(b"")
 
     def take(self, seconds: float | None = None) -> bytes:
         """Empty at the end. Raises TimeoutError if nothing comes in time."""
-        with self._changed:
-            if not self._changed.wait_for(lambda: self._chunks or self._closed, seconds):
-                raise TimeoutError
-            if self._chunks:
-                chunk = self._chunks.popleft()
-                self._held -= len(chunk)
-                self._changed.notify()
-                return chunk
-        if self._failure:
+        try:
+            chunk = b"" if self._ended else self._chunks.get(timeout=seconds)
+        except Empty:
+            raise TimeoutError from None
+        self._ended = not chunk
+        if self._abandoned:
+            raise BrokenPipeError
+        if self._ended and self._failure:
             raise self._failure
-        return b""
+        self._freed.put(len(chunk))
+        return chunk
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.take, b"")

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import base64
 import ipaddress
-import netrc
 import os
 import re
 import ssl
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from xlaprov.model.errors import bad_input
+from xlaprov.inputs.text import read_text
+from xlaprov.model.errors import XlaprovError, bad_input
 
 _CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _PORTS = {"http": 80, "https": 443}
+_NETRC_ITEM = re.compile(
+    r"""(?P<key>machine|login|password|account)\s+(?:"(?P<quoted>(?:\\.|[^"\\\n])*)"|(?P<bare>\S+))
+    | (?P<default>default)(?!\S)
+    | macdef\s(?s:.*?)(?:\n\n|\Z) | \#.* | \S+""",
+    re.VERBOSE,
+)
 
 
 def origin(url: str) -> tuple[str, str, int]:
@@ -54,23 +61,33 @@ def _basic(user: str, password: str) -> str:
 
 
 def _from_netrc(host: str, env: Mapping[str, str]) -> str | None:
-    path = env.get("NETRC") or (os.path.join(env["HOME"], ".netrc") if env.get("HOME") else None)
-    if not path:
-        return None
-    try:
-        machines = netrc.netrc(path).hosts
-    except OSError:
-        return None
-    except (netrc.NetrcParseError, UnicodeError):
-        if not env.get("NETRC"):
+    if env.get("NETRC"):
+        text = read_text(Path(env["NETRC"]), "netrc file") if os.path.exists(env["NETRC"]) else ""
+    else:
+        try:
+            text = read_text(Path(env["HOME"], ".netrc"), "netrc file")
+        except (KeyError, XlaprovError):
             return None  # A file kept for other programs must not stop a public download.
-        # The parser's own message quotes the file, and so perhaps a password.
-        raise bad_input("this netrc file cannot be understood", "correct it", path) from None
-    # `default` names no host, so it is given to none.
-    for machine, (user, _, password) in machines.items():
-        if machine != "default" and machine.lower() == host:
-            return _basic(user or "", password or "")
-    return None
+    login = netrc_logins(text).get(host)
+    return _basic(login.get("login", ""), login.get("password", "")) if login else None
+
+
+def netrc_logins(text: str) -> dict[str, dict[str, str]]:
+    """By host. `default` names no host, so it is given to none.
+
+    The standard parser takes no BOM, and quotes the file, passwords and all, in its errors.
+    """
+    logins: dict[str, dict[str, str]] = {}
+    current: dict[str, str] = {}
+    for item in _NETRC_ITEM.finditer(text):
+        value = item["bare"] or re.sub(r"\\(.)", r"\1", item["quoted"] or "")
+        if item["default"]:
+            current = {}
+        elif item["key"] == "machine":
+            logins.setdefault(value.lower(), current := {})
+        elif item["key"]:
+            current[item["key"]] = value
+    return logins
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> tuple[str, str] | None:

@@ -62,7 +62,11 @@ class Intake:
                 if rebuilt := self._from_own_archive(expected):
                     return rebuilt
             sweep(self.store)
-            obtained = self._from_any(sources, expected)
+            try:
+                obtained = self._from_any(sources, expected)
+            except FetchError:
+                sweep(self.store)  # The new partial download has overtaken the old.
+                raise
             sweep(self.store, spent=self._stem)
             return obtained
 

@@ -141,7 +141,6 @@ class _TarUnpacker:
     def stop(self) -> None:
         """Once this returns, nothing more is written."""
         self._pipe.abandon()
-        self._pipe.close(InterruptedError())
         if self._thread.is_alive():
             self._thread.join()
 
