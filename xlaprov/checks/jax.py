@@ -10,10 +10,10 @@ from pathlib import Path
 from xlaprov.checks.examination import Examination
 from xlaprov.checks.flags import check_flags
 from xlaprov.checks.jax_packages import check_packages, cuda_for
-from xlaprov.checks.python_stack import Setting, Stack, check_stack
+from xlaprov.checks.python_stack import Overrides, Setting, Stack, check_stack
 from xlaprov.checks.python_verdict import conclude
 from xlaprov.consumers.data_dir import DATA_DIR_FLAG
-from xlaprov.consumers.flags import Flag, flag_value
+from xlaprov.consumers.flags import flag_value, parse_flags
 from xlaprov.consumers.gpu_build import GpuBuild
 from xlaprov.consumers.jax import JaxInstall, jax_data_dir, jax_with_cuda
 from xlaprov.consumers.python_proof import prove_jax
@@ -35,6 +35,7 @@ _VARIABLES = (
 def examine_jax(jax: JaxInstall, setting: Setting, proof_seconds: float | None) -> Examination:
     env, build = setting.env, _favourite(jax, setting)
     libraries = [each for each in (jax.core, *(b.library for b in jax.builds)) if each]
+    foreign = _foreign_backends(jax, build, setting)
     platform_faults = list(_check_platforms(jax, build, setting))
     selected = build is not None and _default_platform(env) in ("", "gpu", build.accelerator)
     findings = [*check_packages(jax, setting), *platform_faults]
@@ -43,8 +44,11 @@ def examine_jax(jax: JaxInstall, setting: Setting, proof_seconds: float | None) 
     if stack:
         # With the CPU chosen on a host that has no GPU, what the GPU would need is no fault.
         findings += stack.findings if selected or setting.host.gpus.value else ()
-    else:
+    elif not foreign:
         findings += _without_gpu_build(jax, setting)
+    if foreign:
+        message = f"only CUDA and ROCm are examined, and JAX may choose {', '.join(foreign)}"
+        findings.append(warning(Code.NOT_CHECKED, message, "see what jax.devices() lists"))
     details: dict[str, object] = {
         "python": setting.python.python,
         "packages": setting.python.versions(r"jax.*|nvidia-.*|libtpu.*"),
@@ -53,7 +57,6 @@ def examine_jax(jax: JaxInstall, setting: Setting, proof_seconds: float | None) 
         "variables": {name: env[name] for name in _VARIABLES if name in env},
     }
     proof = None
-    foreign = build is None and bool(jax.other_plugins)
     if proof_seconds is not None and not foreign:
         accelerator = build.accelerator if build else None
         proof = prove_jax(setting.python.python, env, accelerator, proof_seconds)
@@ -71,6 +74,14 @@ def _favourite(jax: JaxInstall, setting: Setting) -> GpuBuild | None:
     return max(
         jax.builds, key=lambda b: (b.accelerator == accelerator, b.cuda == major), default=None
     )
+
+
+def _foreign_backends(jax: JaxInstall, build: GpuBuild | None, setting: Setting) -> list[str]:
+    chosen = _default_platform(setting.env)
+    has_runtime = any(name.startswith("libtpu") for name in setting.python.packages)
+    if chosen == "tpu" or (not chosen and has_runtime and setting.host.tpu.value):
+        return ["a TPU"]
+    return [] if build or chosen == "cpu" else list(jax.other_plugins)
 
 
 def _default_platform(env: Mapping[str, str]) -> str:
@@ -110,10 +121,6 @@ def _check_platforms(
 
 def _without_gpu_build(jax: JaxInstall, setting: Setting) -> Iterator[Finding]:
     host, place = setting.host, jax.core.path if jax.core else None
-    if jax.other_plugins:
-        message = f"only CUDA and ROCm plugins are examined; found {', '.join(jax.other_plugins)}"
-        yield warning(Code.NOT_CHECKED, message, "ask that plugin's makers how to test it")
-        return
     gpus = host.gpus.value or ()
     message = f"JAX {jax.jax.version} has no GPU plugin"
     fix = setting.python.pip("install", jax_with_cuda(jax.jax, cuda_for(jax, host)))
@@ -121,7 +128,7 @@ def _without_gpu_build(jax: JaxInstall, setting: Setting) -> Iterator[Finding]:
         if all(gpu.vendor == "amd" for gpu in gpus):
             fix = "install JAX's ROCm plugin for this host's ROCm release"
         yield error(
-            Code.CPU_BUILD_INSTALLED, f"{message}; this host has a {gpus[0].name}", fix, place
+            Code.CPU_BUILD_INSTALLED, f"{message}; this host has a GPU ({gpus[0].name})", fix, place
         )
     elif host.gpus.absent:
         yield note(Code.CPU_BUILD_INSTALLED, f"{message}, and this host has no GPU", "", place)
@@ -134,15 +141,29 @@ def _check_stack(jax: JaxInstall, build: GpuBuild, setting: Setting) -> Stack:
     data_dir = jax_data_dir(python, jax.jax, setting.env) if build.accelerator == "cuda" else None
     if data_dir:
         findings = list(_check_data_dir(data_dir, build, setting.env))
-        override = str(Flag(f"--{DATA_DIR_FLAG}", str(data_dir)))
-        setting = replace(setting, env={**setting.env, "XLA_FLAGS": override})
+        flags = parse_flags(setting.env.get("XLA_FLAGS", "")).flags
+        others = " ".join(str(flag) for flag in flags if flag.name != DATA_DIR_FLAG)
+        setting = replace(setting, env={**setting.env, "XLA_FLAGS": others})
     # Its RPATH reaches the wheels beside it. Later plugins also load those further along the path.
     wheel_dirs: list[Path] = []
     if build.package.release >= _FIRST_TO_PRELOAD:
         elsewhere = [each for each in python.folders("nvidia") if each.parent != build.package.site]
         wheel_dirs = [path for folder in elsewhere for path in sorted(folder.glob("*/lib"))]
-    stack = check_stack(build, setting, wheel_dirs)
-    return replace(stack, findings=(*stack.findings, *findings))
+    stack = check_stack(build, setting, Overrides(wheel_dirs, data_dir))
+    findings = [*stack.findings, *findings]
+    if build.cuda == 13 and cuda_for(jax, setting.host) == 12:
+        findings = [_or_cuda12(each, jax, setting) for each in findings]
+    return replace(stack, findings=tuple(findings))
+
+
+def _or_cuda12(found: Finding, jax: JaxInstall, setting: Setting) -> Finding:
+    """Changing the plugin is easier than changing the driver or the GPU."""
+    if found.code not in (Code.DRIVER_TOO_OLD, Code.GPU_UNSUPPORTED):
+        return found
+    remove = setting.python.pip("uninstall", *(name for each in jax.plugins for name in each.names))
+    return replace(
+        found, fix=f"{remove} && {setting.python.pip('install', jax_with_cuda(jax.jax, 12))}"
+    )
 
 
 def _check_data_dir(data_dir: Path, build: GpuBuild, env: Mapping[str, str]) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from xlaprov.checks.tensorflow_package import examine_tensorflow
 from xlaprov.consumers.jax import read_jax
 from xlaprov.consumers.python_env import active_python, read_python_env
 from xlaprov.consumers.tensorflow import read_tensorflow
+from xlaprov.host.machine import ROOT
 from xlaprov.model.errors import UsageError
 from xlaprov.model.findings import Code, warning
 from xlaprov.model.host import Host
@@ -27,6 +28,7 @@ def examine_python(
     prove: bool = False,
     here: bool = True,
     seconds: float = PROOF_SECONDS,
+    root: Path = ROOT,
 ) -> list[Examination]:
     """One for each framework that is installed. `python=None` means the active environment.
 
@@ -51,8 +53,8 @@ def examine_python(
     if jax:
         # With TensorFlow at hand, its own variable is judged once, for it.
         shared = {k: v for k, v in env.items() if not (tensorflow and k == "TF_XLA_FLAGS")}
-        examinations.append(examine_jax(jax, Setting(environment, host, shared, here), limit))
+        examinations.append(examine_jax(jax, Setting(environment, host, shared, here, root), limit))
     if tensorflow:
-        setting = Setting(environment, host, env, here)
+        setting = Setting(environment, host, env, here, root)
         examinations.append(examine_tensorflow(tensorflow, setting, limit))
     return examinations

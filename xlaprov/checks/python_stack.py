@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xlaprov.checks.content import runs_on
 from xlaprov.checks.gpu_code import check_gpu_code
 from xlaprov.checks.libraries import LibraryReport, check_libraries
 from xlaprov.checks.needs import check_needs, gpu_conflicts
@@ -14,7 +15,7 @@ from xlaprov.consumers.gpu_build import GpuBuild, Library
 from xlaprov.consumers.python_env import Package, PythonEnv
 from xlaprov.host import toolkits
 from xlaprov.host.loader import Loader
-from xlaprov.host.machine import Machine
+from xlaprov.host.machine import ROOT, Machine
 from xlaprov.host.places import library_folders, prepend_command, stray_copy
 from xlaprov.host.search import Search
 from xlaprov.model.binary import Binary
@@ -34,6 +35,19 @@ class Setting:
     host: Host
     env: Mapping[str, str]
     here: bool = True  # False for a described host, whose libraries are not this machine's
+    root: Path = ROOT
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.env, self.root)
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What a framework puts ahead of the searches of the loader and of XLA."""
+
+    library_dirs: Sequence[Path] = ()
+    data_dir: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -42,14 +56,13 @@ class Stack:
     libraries: LibraryReport | None = None
 
 
-def check_stack(build: GpuBuild, setting: Setting, wheel_dirs: Sequence[Path] = ()) -> Stack:
-    """`wheel_dirs` are folders from which the framework loads libraries ahead of any search."""
+def check_stack(build: GpuBuild, setting: Setting, overrides: Overrides) -> Stack:
     host, needs, opener = setting.host, build.needs, build.opener or build.library
     found = list(host.problems)
     report = None
     if setting.here and opener and opener.binary:
-        report = _libraries(build, opener, opener.binary, setting, wheel_dirs)
-        host = _as_loaded(host, report, setting.env)
+        report = _libraries(build, opener, opener.binary, setting, overrides)
+        host = _as_loaded(host, report, setting.machine)
         # The library check has judged cuDNN where it found one, and has named what is absent.
         if host.cudnn.absent or any(name.startswith("libcudnn.so") for name in report.found):
             needs = replace(needs, cudnn=None)
@@ -69,7 +82,7 @@ def check_stack(build: GpuBuild, setting: Setting, wheel_dirs: Sequence[Path] = 
 
 
 def _libraries(
-    build: GpuBuild, library: Library, binary: Binary, setting: Setting, wheel_dirs: Sequence[Path]
+    build: GpuBuild, library: Library, binary: Binary, setting: Setting, overrides: Overrides
 ) -> LibraryReport:
     report = check_libraries(
         library.path,
@@ -79,12 +92,16 @@ def _libraries(
         setting.env,
         missing=Severity.ERROR,
         with_driver=False,  # The host's own facts speak for the driver.
-        extra_dirs=wheel_dirs,
+        extra_dirs=overrides.library_dirs,
+        data_dir=overrides.data_dir,
+        root=setting.root,
     )
     findings = list(report.findings)
     if library.path.name.startswith(_PYTHON_MODULES):  # The interpreter provides their symbols.
         findings = [each for each in findings if "which no library provides" not in each.message]
-    search = Search(Machine(setting.env), binary.arch, wheel_dirs)
+    if not build.needs.libraries or not runs_on(binary, setting.host.platform):
+        return replace(report, findings=tuple(findings))
+    search = Search(setting.machine, binary.arch, overrides.library_dirs)
     with Loader(search) as loader:
         loaded = loader.load(library.path)
         lacking = [name for name in build.needs.libraries if not loader.open_later([name], loaded)]
@@ -106,10 +123,10 @@ def _missing(names: Sequence[str], build: GpuBuild, search: Search, place: Path)
     return error(Code.CUDA_LIBRARY_MISSING, message, "install them, or use --with-runtime", place)
 
 
-def _as_loaded(host: Host, report: LibraryReport, env: Mapping[str, str]) -> Host:
+def _as_loaded(host: Host, report: LibraryReport, machine: Machine) -> Host:
     """The host with the CUDA and cuDNN that this build would load in place of its own."""
     facts = {
-        key: Fact(toolkits.version_of(component, path.with_name(name), Machine(env)), str(path))
+        key: Fact(toolkits.version_of(component, path.with_name(name), machine), str(path))
         for key, component in _COMPONENTS.items()
         for name in component.sonames
         if (path := report.found.get(name))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xlaprov.checks.examination import Examination
 from xlaprov.checks.flags import AUTO_JIT, CPU_JIT, check_flags, export_line
-from xlaprov.checks.python_stack import Setting, Stack, check_stack
+from xlaprov.checks.python_stack import Overrides, Setting, Stack, check_stack
 from xlaprov.checks.python_verdict import conclude
 from xlaprov.consumers.data_dir import DATA_DIR_FLAG, LIBDEVICE, has_libdevice
 from xlaprov.consumers.flags import Flag, parse_flags
@@ -27,7 +27,7 @@ def examine_tensorflow(
     package, build, core, env = tensorflow.package, tensorflow.build, tensorflow.core, setting.env
     findings = list(_check_packages(tensorflow, setting))
     on_gpu = build is not None and not setting.host.gpus.absent
-    stack = check_stack(build, setting) if build else None
+    stack = check_stack(build, setting, Overrides()) if build else None
     findings += stack.findings if stack else _cpu_build(tensorflow, setting)
     if package.release >= _FIRST_WITH_TWO_VARIABLES:
         flag_faults = check_flags(env, tensorflow.files, tensorflow=True, on_gpu=on_gpu)
@@ -81,7 +81,7 @@ def _cpu_build(tensorflow: TensorFlowInstall, setting: Setting) -> Iterator[Find
         elif host.platform.arch != "x86_64":
             fix = f"TensorFlow's wheels for {host.platform.arch} have no CUDA; use NVIDIA's build"
         yield error(
-            Code.CPU_BUILD_INSTALLED, f"{message}; this host has a {gpus[0].name}", fix, place
+            Code.CPU_BUILD_INSTALLED, f"{message}; this host has a GPU ({gpus[0].name})", fix, place
         )
     elif host.gpus.absent:
         yield note(Code.CPU_BUILD_INSTALLED, f"{message}, and this host has no GPU", "", place)

@@ -21,7 +21,7 @@ _PROLOGUE = f"""
 import sys
 sys.path[:] = [path for path in sys.path if path]
 sys.modules["libtpu"] = None
-import json
+import json, os
 def say(**facts):
     sys.stdout.write("\\n{_MARK}" + json.dumps(facts) + "\\n")
     sys.stdout.flush()
@@ -30,6 +30,11 @@ def say(**facts):
 _JAX = """
 import jax, numpy
 say(level="loaded")
+try:  # Left to itself, JAX also tries the TPU's runtime.
+    from jax._src.xla_bridge import _backend_factories
+    del _backend_factories["tpu"]
+except (ImportError, KeyError):
+    jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS") or sys.argv[1])
 if jax.devices()[0].platform != "cpu":
     say(level="driver")
 result = jax.jit(lambda a: (a @ a + jax.numpy.exp(a)).sum())(numpy.ones((4, 4), "float32"))
@@ -82,10 +87,8 @@ class PythonProof(NamedTuple):
 def prove_jax(
     python: Path, env: Mapping[str, str], accelerator: str | None, seconds: float
 ) -> PythonProof:
-    """Platforms are always listed, because JAX left to itself tries the TPU's too."""
-    chosen = [name for name in env.get("JAX_PLATFORMS", "").split(",") if name not in ("", "tpu")]
-    platforms = chosen or [*filter(None, [accelerator]), "cpu"]
-    return _run(python, _JAX, {**env, "JAX_PLATFORMS": ",".join(platforms)}, accelerator, seconds)
+    platforms = ",".join(name for name in env.get("JAX_PLATFORMS", "").split(",") if name != "tpu")
+    return _run(python, _JAX, {**env, "JAX_PLATFORMS": platforms}, accelerator, seconds)
 
 
 def prove_tensorflow(
@@ -98,7 +101,9 @@ def _run(
     python: Path, program: str, env: Mapping[str, str], accelerator: str | None, seconds: float
 ) -> PythonProof:
     kept = {name: value for name, value in env.items() if name not in _LEFT_OUT}
-    outcome = run_child([str(python), "-B", "-c", _PROLOGUE + program], kept | _CAREFUL, seconds)
+    platforms = f"{accelerator},cpu" if accelerator else "cpu"
+    command = [str(python), "-B", "-c", _PROLOGUE + program, platforms]
+    outcome = run_child(command, kept | _CAREFUL, seconds)
     facts: dict[str, Any] = {"level": "none"}
     for line in outcome.stdout.split("\n"):
         if line.startswith(_MARK):
