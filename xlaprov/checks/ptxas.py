@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from xlaprov.consumers.flags import flag_value
+from xlaprov.consumers.flags import Flag, flag_value
 from xlaprov.host.compilers import compiler_version, find_program, path_folders
 from xlaprov.host.machine import Machine
 from xlaprov.host.nvidia_tables import driver_cuda, ptxas_for_gpu
@@ -91,19 +91,15 @@ def _absence(
         if all(machine.exists(has[name]) for name in lacking):
             # Newer builds search more places than older ones, so this one may get there unaided.
             message = message.replace("will not", "may not", 1)
-            flag = shlex.quote(_flag(_DATA_DIR_FLAG, machine.named(root)))
-            fix = f'export XLA_FLAGS="${{XLA_FLAGS:+$XLA_FLAGS }}"{flag}'
+            fix = _add_flag_command(_DATA_DIR_FLAG, machine.named(root))
             grade = Severity.WARNING if severity is Severity.ERROR else severity
             return finding(grade, Code.PTXAS_LIBDEVICE_MISSING, message, fix, place)
     return finding(severity, Code.PTXAS_LIBDEVICE_MISSING, message, _RUNTIME_FIX, place)
 
 
-def _flag(name: str, value: str) -> str:
-    """XLA splits its flags at blanks, unless the value is in quotes."""
-    if not any(map(str.isspace, value)):
-        return f"--{name}={value}"
-    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-    return f'--{name}="{escaped}"'
+def _add_flag_command(name: str, value: str) -> str:
+    flag = shlex.quote(str(Flag(f"--{name}", value)))
+    return f'export XLA_FLAGS="${{XLA_FLAGS:+$XLA_FLAGS }}"{flag}'
 
 
 def _against_driver(
@@ -119,7 +115,7 @@ def _against_driver(
         fix = f"put a ptxas of CUDA {supported.major} first, as `--with-runtime` does"
         yield error(Code.PTXAS_MISMATCH, f"{message}, so its code will not load", fix, place)
     elif _is_old(binary) and not serial:
-        fix = f'export XLA_FLAGS="${{XLA_FLAGS:+$XLA_FLAGS }}"--{_SERIAL_FLAG}=1'
+        fix = _add_flag_command(_SERIAL_FLAG, "1")
         message += "; old XLA is reported to fail then, unless it compiles serially"
         yield warning(Code.PTXAS_MISMATCH, message, fix, place)
     elif not _is_old(binary):

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from xlaprov.host.children import Answer, ask_child
-from xlaprov.host.hardware import parse_module_version
+from xlaprov.host.hardware import nvidia_module, parse_module_version
+from xlaprov.host.machine import Machine
 from xlaprov.model.host import Gpu
 from xlaprov.model.version import Version
 
@@ -39,7 +40,8 @@ def ask_driver(
     libcuda: Path | None, libnvml: Path | None, env: Mapping[str, str], seconds: float = SECONDS
 ) -> DriverAnswer:
     paths = [str(path.absolute()) if path else "" for path in (libcuda, libnvml)]
-    return driver_answer(ask_child("driver", paths, env, seconds))
+    version_known = "yes" if nvidia_module(Machine(env)).value else ""
+    return driver_answer(ask_child("driver", [*paths, version_known], env, seconds))
 
 
 def driver_answer(answer: Answer) -> DriverAnswer:

@@ -1,4 +1,4 @@
-"""Asking libcuda, and NVML when libcuda will not start."""
+"""Asking libcuda, and NVML for what libcuda cannot say."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _NAME_BYTES = 256
 
 
-def main(libcuda: str, libnvml: str) -> None:
-    """An empty name means that there is no such library."""
-    if not (libcuda and ask_cuda(libcuda)) and libnvml:
+def main(libcuda: str, libnvml: str, version_known: str) -> None:
+    """An empty argument means no. On WSL, only NVML states the driver's version."""
+    works = bool(libcuda) and ask_cuda(libcuda)
+    if libnvml and not (works and version_known):
         _ask_nvml(libnvml)
 
 
