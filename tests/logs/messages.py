@@ -104,11 +104,13 @@ LOGS = {
         f"{CUINIT}CUDA_ERROR_NO_DEVICE\nkernel driver does not appear to be running on this host",
         f"{CUINIT}INTERNAL: CUDA error: Failed call to cuInit: CUDA_ERROR_STUB_LIBRARY",
         f"{PLUGIN_FAILED}\noperation cuInit(0) failed: CUDA_ERROR_SYSTEM_NOT_READY\n{NO_PLUGIN}",
+        "\tlibcublas.so.12 => not found\n\tlibcuda.so.1 => not found",
         "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
     ],
     "driver-too-old": [
         "cudaGetDevice() failed. Status: CUDA driver version is insufficient for CUDA runtime "
         "version",
+        "There was an error before creating cudnn handle (500): cudaErrorSymbolNotFound",
         "the provided PTX was compiled with an unsupported toolchain.",
     ],
     "driver-library-mismatch": [
@@ -188,6 +190,8 @@ LOGS = {
     "io-failed": [f"{NOT_COMPILED}\n** (Mix) failed to extract xla archive, reason: :enospc"],
     "harmless-message": [
         tensorflow_misses("libnvinfer.so.7"),
+        "Unable to initialize backend 'rocm': module 'jaxlib.xla_extension' has no attribute "
+        "'GpuAllocatorConfig'",
         "E cuda_dnn.cc:8310] Unable to register cuDNN factory: Attempting to register factory",
         "Unable to initialize backend 'rocm': NOT_FOUND: Could not find registered platform with "
         'name: "rocm". Available platform names are: CUDA',

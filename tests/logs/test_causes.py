@@ -42,6 +42,7 @@ def test_sorting_findings_by_gravity_keeps_the_rank():
             "the loader cannot find libcublasLt.so.11, libcufft.so.10",
         ),
         (f"opening a library\n{not_opened('libnccl.so.2')}", "cannot find libnccl.so.2;"),
+        ("Unable to load CUDA. Is it installed?", "JAX could not load CUDA"),
         ("Unknown flags in XLA_FLAGS: --a=1 --b\nAborted", "does not know: --a=1 --b;"),
     ],
 )
@@ -88,6 +89,21 @@ def test_separate_faults_are_all_reported():
         "cuda-library-missing",
         "ptxas-libdevice-missing",
     }
+
+
+def test_a_bare_failure_is_put_down_to_the_fault_that_fits_it():
+    log = f"{PLUGIN_FAILED}\nUnable to load CUDA. Is it installed?\nUnknown flag in XLA_FLAGS: --a"
+    causes = explain(log).causes
+    assert [(str(each.code), each.line) for each in causes] == [
+        ("bad-flags", 3),
+        ("cuda-library-missing", 2),
+        ("cuda-library-missing", 1),
+    ]
+
+
+def test_the_sentence_between_two_tracebacks_is_no_alarm():
+    log = "The above exception was the direct cause of the following exception:"
+    assert explain(log).unrecognised == ()
 
 
 def test_a_line_with_several_causes_names_them():

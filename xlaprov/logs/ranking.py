@@ -110,7 +110,7 @@ def _consequences_set_back(ordered: list[Weighed]) -> list[Weighed]:
     roots: list[Weighed] = []
     consequences: list[Weighed] = []
     for item in (each for each in ordered if each.weight):
-        root = next((each.cause for each in roots if _accounts_for(each, item)), None)
+        root = _accounting_for(item, roots)
         if root is None:
             roots.append(item)
             continue
@@ -128,12 +128,15 @@ def _consequences_set_back(ordered: list[Weighed]) -> list[Weighed]:
     return roots + consequences + [each for each in ordered if not each.weight]
 
 
-def _accounts_for(root: Weighed, item: Weighed) -> bool:
+def _accounting_for(item: Weighed, roots: list[Weighed]) -> Cause | None:
     if item.weight >= NAMES_THE_CAUSE:
-        return False
-    if item.weight < IS_A_WARNING:
-        return root.weight >= IS_A_SYMPTOM or root.cause.code in _possible(item.cause)
-    return root.cause.code in _possible(item.cause) and root.weight >= IS_A_SYMPTOM
+        return None
+    errors = [each.cause for each in roots if each.weight >= IS_A_SYMPTOM]
+    possible = _possible(item.cause)
+    if item.weight >= IS_A_WARNING:
+        return next((each for each in errors if each.code in possible), None)
+    related = [each.cause for each in roots if each.cause.code in possible]
+    return next(iter(related + errors), None)  # Any error explains a bare failure.
 
 
 def verdict(

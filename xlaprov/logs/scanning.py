@@ -33,6 +33,7 @@ _ALARMS = tuple(
         ),
     )
 )
+_NO_ALARM = Pattern.parse("direct cause of the following exception:")  # Between two tracebacks
 
 
 @dataclass
@@ -190,7 +191,7 @@ class _Scanner:
             return
         # A known message accounts for its own lines, or for its neighbourhood in a very long one.
         covered = bytearray(len(block.text))
-        for start, end in known:
+        for start, end in known + [each.span() for each in _NO_ALARM.regex.finditer(block.lower)]:
             left = max(block.starts[block.row(start)], start - 2 * _QUOTED_BEFORE)
             right = min(block.starts[block.row(end - 1) + 1], end + 2 * _QUOTED_AFTER)
             covered[left:right] = b"\1" * (right - left)
