@@ -1,3 +1,154 @@
-"""Give a machine the right precompiled XLA build, prove it, and refuse a wrong one."""
+"""Give a machine the right precompiled XLA build, prove it, and refuse stale caches.
+
+Each function is a command, and takes the command's options as keyword arguments:
+
+    import xlaprov
+
+    installed = xlaprov.install(target="cuda12")
+    print(installed.library)
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from xlaprov.commands.audit import Audit, audit
+    from xlaprov.commands.cache import (
+        CacheListing,
+        Pruning,
+        cache_dir,
+        list_cache,
+        prune_cache,
+        remove_cached,
+    )
+    from xlaprov.commands.doctor import Diagnosis, doctor
+    from xlaprov.commands.explain import LogReport, explain
+    from xlaprov.commands.inspect import Inspection, inspect
+    from xlaprov.commands.install import Installation, install
+    from xlaprov.commands.launch import Environment, environment, prepare_run
+    from xlaprov.commands.listing import HostReport, Listing, describe_host, list_builds
+    from xlaprov.commands.lock import Locking, lock
+    from xlaprov.commands.manifests import ManifestReport, add_to_manifest, check_manifest
+    from xlaprov.commands.mirror import Mirroring, mirror
+    from xlaprov.commands.resolve import Resolution, resolve
+    from xlaprov.commands.result import Result
+    from xlaprov.commands.settings import Settings
+    from xlaprov.model.binary import Binary
+    from xlaprov.model.build import Build
+    from xlaprov.model.errors import (
+        FetchError,
+        LocalIOError,
+        NoMatchingBuild,
+        Refused,
+        UsageError,
+        XlaprovError,
+    )
+    from xlaprov.model.findings import Code, Finding, Severity
+    from xlaprov.model.host import Host
+    from xlaprov.model.progress import Progress
+
+# A name's module is imported when the name is first used, so that a cache hit starts quickly.
+_MODULES = {
+    "commands.audit": ("Audit", "audit"),
+    "commands.cache": (
+        "CacheListing",
+        "Pruning",
+        "cache_dir",
+        "list_cache",
+        "prune_cache",
+        "remove_cached",
+    ),
+    "commands.doctor": ("Diagnosis", "doctor"),
+    "commands.explain": ("LogReport", "explain"),
+    "commands.inspect": ("Inspection", "inspect"),
+    "commands.install": ("Installation", "install"),
+    "commands.launch": ("Environment", "environment", "prepare_run"),
+    "commands.listing": ("HostReport", "Listing", "describe_host", "list_builds"),
+    "commands.lock": ("Locking", "lock"),
+    "commands.manifests": ("ManifestReport", "add_to_manifest", "check_manifest"),
+    "commands.mirror": ("Mirroring", "mirror"),
+    "commands.resolve": ("Resolution", "resolve"),
+    "commands.result": ("Result",),
+    "commands.settings": ("Settings",),
+    "model.binary": ("Binary",),
+    "model.build": ("Build",),
+    "model.errors": (
+        "FetchError",
+        "LocalIOError",
+        "NoMatchingBuild",
+        "Refused",
+        "UsageError",
+        "XlaprovError",
+    ),
+    "model.findings": ("Code", "Finding", "Severity"),
+    "model.host": ("Host",),
+    "model.progress": ("Progress",),
+}
+
+__all__ = [
+    "Audit",
+    "Binary",
+    "Build",
+    "CacheListing",
+    "Code",
+    "Diagnosis",
+    "Environment",
+    "FetchError",
+    "Finding",
+    "Host",
+    "HostReport",
+    "Inspection",
+    "Installation",
+    "Listing",
+    "LocalIOError",
+    "Locking",
+    "LogReport",
+    "ManifestReport",
+    "Mirroring",
+    "NoMatchingBuild",
+    "Progress",
+    "Pruning",
+    "Refused",
+    "Resolution",
+    "Result",
+    "Settings",
+    "Severity",
+    "UsageError",
+    "XlaprovError",
+    "add_to_manifest",
+    "audit",
+    "cache_dir",
+    "check_manifest",
+    "describe_host",
+    "doctor",
+    "environment",
+    "explain",
+    "inspect",
+    "install",
+    "list_builds",
+    "list_cache",
+    "lock",
+    "mirror",
+    "prepare_run",
+    "prune_cache",
+    "remove_cached",
+    "resolve",
+]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for granted.
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"xlaprov.{module}"), name)
+        raise AttributeError(f"module 'xlaprov' has no attribute {name!r}")

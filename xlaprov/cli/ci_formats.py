@@ -96,9 +96,9 @@ def annotations(findings: Sequence[Finding], anchor: Path) -> str:
         return "%0A".join(printable(line).replace("%", "%25") for line in text.split("\n"))
 
     file = escaped(printable(nearby(anchor))).replace(":", "%3A").replace(",", "%2C")
-    return "\n".join(
+    return "".join(
         f"::{'notice' if each.severity is Severity.NOTE else each.severity} "
-        f"file={file},line=1,title={each.code}::{escaped(_paragraph(each))}"
+        f"file={file},line=1,title={each.code}::{escaped(_paragraph(each))}\n"
         for each in findings
     )
 

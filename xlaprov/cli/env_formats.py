@@ -50,4 +50,4 @@ _FORMATS: dict[str, Callable[[str, str], str]] = {
 
 
 def formatted(variables: Mapping[str, str], syntax: str) -> str:
-    return "\n".join(_FORMATS[syntax](name, value) for name, value in variables.items())
+    return "".join(_FORMATS[syntax](name, value) + "\n" for name, value in variables.items())

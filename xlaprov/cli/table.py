@@ -14,10 +14,6 @@ class Command(NamedTuple):
     options: tuple[Option, ...]
     examples: tuple[str, ...]
 
-    @property
-    def identifier(self) -> str:
-        return self.name.replace(" ", "_")
-
 
 _SELECTING = (*o.CHOICE, *o.RUNTIME, o.MIRROR, o.FORCE)
 _STORE = (o.PROJECT, *o.COMMON)

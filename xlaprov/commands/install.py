@@ -20,10 +20,10 @@ from xlaprov.commands.wanted import wanted_in
 from xlaprov.model.binary import Binary
 from xlaprov.model.build import EXTENSION, Build
 from xlaprov.model.errors import NoMatchingBuild, Refused
-from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, warning
+from xlaprov.model.findings import Code, Finding, Severity, errors_in, warning
 from xlaprov.model.runtime import Runtime
 from xlaprov.store.entry import Entry
-from xlaprov.store.export import check_copy, place_archive
+from xlaprov.store.export import place_archive
 from xlaprov.store.obtain import Obtained
 
 if TYPE_CHECKING:
@@ -96,7 +96,9 @@ def install(
         findings += outcome.findings
     proof = None
     if prove:
-        proof = ready.proof_of(provision.library, provision.binary, {**context.env, **env})
+        from xlaprov.host import proof as proving
+
+        proof = proving.prove(provision.library, provision.binary, {**context.env, **env})
         findings += proof.findings
     result = Installation(
         context.graded(findings),
@@ -166,11 +168,7 @@ def _fetch(context: Context, build: Build, placement: Placement, repair: bool) -
 
     placed = placement.path if placement.is_copy else None
     obtained = provisions.fetch_build(context, build, placed=placed, repair=repair, inspect=inspect)
-    own_file = build.local_path
-    if own_file and own_file.is_file() and not check_copy(obtained.entry, own_file):
-        message = f"expected SHA-256 {obtained.entry.sha256}, and this file has other bytes"
-        fix = "restore the file, or pin the new one with `xlaprov lock --archive`"
-        raise Refused(error(Code.DIGEST_MISMATCH, message, fix, own_file))
+    context.refuse_errors(provisions.own_file_faults(build, obtained.entry))
     return obtained
 
 

@@ -1,19 +1,23 @@
-"""What `install` does in a Mix project: record the target, and check the tree that it loads."""
+"""What `install` and `run` do in a Mix project: record the target, and check what it loads."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from xlaprov.commands.context import Context
 from xlaprov.commands.provision import Provision
-from xlaprov.commands.scenes import check_project, scene_of
+from xlaprov.commands.scenes import check_project, check_scripts, scene_of
 from xlaprov.commands.selection import Selection
 from xlaprov.consumers.record import OwnArchive, Record, record_files
 from xlaprov.host.platform import current_platform
+from xlaprov.layers.ledger import Ledger
+from xlaprov.layers.project import ProjectCheck
 from xlaprov.layers.repair import Repair, carry_out
+from xlaprov.layers.scene import Expectation
 from xlaprov.manifest import lock
 from xlaprov.model.errors import LocalIOError
-from xlaprov.model.findings import Code, Finding, note, warning
+from xlaprov.model.findings import Code, Finding, Severity, note, warning
 from xlaprov.store.plain import write_file
 
 
@@ -31,6 +35,29 @@ def settle(context: Context, selection: Selection, provision: Provision, *, repa
     check_project(context, scene, provision, selection.reason)
     outcome = carry_out(scene.ledger) if repair else Repair(tuple(scene.ledger.findings))
     return replace(outcome, findings=(*outcome.findings, *findings))
+
+
+def check_before_run(
+    context: Context,
+    selection: Selection,
+    provision: Provision,
+    env: Mapping[str, str],
+    *,
+    repair: bool,
+) -> Repair:
+    """Releases and scripts only warn, since the command may be the one that makes them anew."""
+    scene = scene_of(context, "run", env=env, thorough=False)
+    check_project(context, scene, provision, selection.reason)
+    outcome = carry_out(scene.ledger) if repair else Repair(tuple(scene.ledger.findings))
+    others, build = replace(scene, ledger=Ledger(), compares=False), provision.build
+    expected = Expectation(build.platform, (build.target,), selection.reason)
+    if context.mix:
+        others.repair_command = "xlaprov audit --repair"
+        ProjectCheck(others, expected, context.mix).run_on_releases()
+    else:
+        check_scripts(context, others, expected)
+    warnings = (each.at_most(Severity.WARNING) for each in others.ledger.findings)
+    return replace(outcome, findings=(*outcome.findings, *warnings))
 
 
 def _remember(context: Context, selection: Selection, provision: Provision) -> list[Finding]:

@@ -20,7 +20,9 @@ from xlaprov.model.findings import Code, Finding, error
 from xlaprov.model.runtime import Runtime, Wheel, WheelName
 from xlaprov.model.size import size_in_words
 from xlaprov.store.entry import REPAIR, Entry
+from xlaprov.store.export import check_copy
 from xlaprov.store.obtain import Item, Obtained, obtain
+from xlaprov.store.store import Store
 
 _LICENCES = "NVIDIA's licences apply; each wheel holds its own"
 
@@ -87,8 +89,7 @@ def fetch_build(
         progress=context.progress,
     )
     if build.sha256 and not (obtained.cached or build.local_path):
-        with suppress(LocalIOError, Refused):  # So that later commands find it without the digest.
-            context.store.record(build.key, build.sha256)
+        _record(context.store, build.key, build.sha256)
     return obtained._replace(cached=True) if adopted else obtained
 
 
@@ -132,6 +133,23 @@ def placed_faults(build: Build, path: Path) -> list[Finding]:
         message = f"expected SHA-256 {build.sha256}, found {digest or 'other bytes'}"
         faults.append(error(Code.DIGEST_MISMATCH, message))
     return [replace(each, fix=REPAIR, path=str(path)) for each in faults]
+
+
+def own_file_faults(build: Build, entry: Entry) -> list[Finding]:
+    """EXLA may read the user's file where it is, so a hit in the store does not settle it."""
+    path = build.local_path
+    if path is None or not path.is_file() or check_copy(entry, path):
+        return []
+    message = f"expected SHA-256 {entry.sha256}, and this file has other bytes"
+    fix = "restore the file, or pin the new one with `xlaprov lock --archive`"
+    return [error(Code.DIGEST_MISMATCH, message, fix, path)]
+
+
+def _record(store: Store, key: str, sha256: str) -> None:
+    """So that later commands find the build without being told its digest again."""
+    with suppress(LocalIOError, Refused):
+        if store.recorded(key) is None:
+            store.record(key, sha256)
 
 
 def _can_adopt(context: Context, build: Build, placed: Path, repair: bool) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,15 +11,15 @@ from xlaprov.commands.context import IMAGE, Context
 from xlaprov.host.platform import current_platform
 from xlaprov.model.binary import Binary
 from xlaprov.model.build import EXTENSION, Build
-from xlaprov.model.findings import Code, Finding, Severity, warning
+from xlaprov.model.findings import Code, Finding, Severity, errors_in, warning
 from xlaprov.model.host import Host
 from xlaprov.model.runtime import Runtime
 from xlaprov.model.target import Target
 from xlaprov.model.version import Version
-from xlaprov.resolver.fit import Fit, full_needs, gaps, provided
+from xlaprov.resolver.fit import Fit, fit, full_needs, gaps, provided
 
 if TYPE_CHECKING:
-    from xlaprov.host.proof import Proof
+    from xlaprov.layers.ledger import Load
 
 
 def binary_conflicts(binary: Binary, host: Host, path: Path | None) -> list[Finding]:
@@ -107,10 +106,16 @@ def build_like(
     return Build("library", version or Version.of(0), platform, target_of(binary), "", own=True)
 
 
-def proof_of(library: Path, binary: Binary, env: Mapping[str, str]) -> Proof:
-    from xlaprov.host.proof import prove
-
-    return prove(library, binary, env)
+def judge_load(
+    context: Context, load: Load, env: Mapping[str, str], *, absent: Severity
+) -> list[Finding]:
+    """For a library that was found in place, and so was never resolved against this host."""
+    build = build_like(context, load.binary, load.target, load.version)
+    runtime = load.runtime[0] if load.runtime else None
+    conflicts = fit(build, context.host, [runtime] if runtime else None).conflicts
+    found = readiness(context, build, load.binary, load.library, runtime, env, absent=absent)
+    told = {each.code for each in errors_in(conflicts)}
+    return [*conflicts, *(each for each in found if each.code not in told)]
 
 
 def _foreign_nvcc(host: Host, runtime: Runtime) -> list[Finding]:
@@ -121,5 +126,5 @@ def _foreign_nvcc(host: Host, runtime: Runtime) -> list[Finding]:
         f"the nvcc on PATH is from CUDA {nvcc}, and EXLA's build would use it "
         f"beside the runtime's CUDA {runtime.cuda}"
     )
-    found = warning(Code.CUDA_MISMATCH, message, "take that nvcc off PATH while EXLA compiles")
-    return [replace(found, path=host.nvcc.source if host.nvcc.source.startswith("/") else None)]
+    fix = "take that nvcc off PATH while EXLA compiles"
+    return [warning(Code.CUDA_MISMATCH, message, fix, host.nvcc.source)]

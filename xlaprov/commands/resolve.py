@@ -67,15 +67,17 @@ def cautions(context: Context, selection: Selection) -> list[Finding]:
             message = f"upstream published no digest for {build.name}; its first download sets one"
             fix = "run"
         found.append(warning(Code.UNPINNED, message, f"{fix} `xlaprov lock`, and commit the lock"))
-    if build.target.name == "cpu" and not wanted.targets:
-        found += _unintended_cpu(context, build)
+    found += unintended_cpu(context, selection)
     if wanted.with_runtime and build.target.accelerator == "rocm":
         message = "--with-runtime provides CUDA alone; ROCm must be installed on the host"
         found.append(warning(Code.CUDA_LIBRARY_MISSING, message, "install ROCm from AMD"))
     return found
 
 
-def _unintended_cpu(context: Context, build: Build) -> list[Finding]:
+def unintended_cpu(context: Context, selection: Selection) -> list[Finding]:
+    build = selection.build
+    if build.target.name != "cpu" or selection.wanted.targets:
+        return []
     if build.own and context.host.gpus.value:
         message = "this archive is a CPU build, and this host has a GPU"
         return [warning(Code.CPU_BUILD_INSTALLED, message, "pass --target cpu if that is meant")]

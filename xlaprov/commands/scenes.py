@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from xlaprov.commands import digests
 from xlaprov.commands.context import IMAGE, LIVE, Context
 from xlaprov.commands.provision import Provision
 from xlaprov.commands.wanted import wanted_in
+from xlaprov.consumers.exla import release_target
+from xlaprov.consumers.mix import MixProject, script_folders
 from xlaprov.host.platform import current_glibc, current_glibcxx, current_platform
+from xlaprov.layers.ledger import Ledger
 from xlaprov.layers.project import ProjectCheck
 from xlaprov.layers.scene import Expectation, Scene, Vouched
 from xlaprov.manifest.builds import official_build
 from xlaprov.model.build import EXTENSION
 from xlaprov.model.digest import parse_digest
 from xlaprov.model.errors import Refused
+from xlaprov.model.findings import Severity
 from xlaprov.model.host import Fact, Host
 from xlaprov.model.platform import Platform
 from xlaprov.model.target import Target
@@ -92,6 +98,26 @@ def expectation_of(context: Context) -> Expectation:
         official=not (wanted.archive or any(pin.own for pin in pins)),
         digest_of=digest_of,
     )
+
+
+def for_release(expected: Expectation, release: Path) -> Expectation:
+    """With nothing else wanted, a release is held to its own configuration."""
+    asked = None if expected.targets else release_target(release)
+    if asked is None:
+        return expected
+    return replace(expected, targets=(asked[0],), because=f"from {asked[1].relative_to(release)}")
+
+
+def check_scripts(context: Context, scene: Scene, expected: Expectation) -> None:
+    """`Mix.install` folders outlive the scripts that made them, so their faults only warn."""
+    for folder in script_folders(context.env):
+        own = replace(scene, ledger=Ledger())
+        if project := MixProject.at(folder, {}):
+            any_version = replace(expected, version=None, digests=frozenset())
+            ProjectCheck(own, any_version, project).run()
+        scene.ledger.findings += [each.at_most(Severity.WARNING) for each in own.ledger.findings]
+        scene.ledger.checked += own.ledger.checked
+        scene.ledger.unchecked += own.ledger.unchecked
 
 
 def _is_of_a_plugin(context: Context, artifact: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from xlaprov.commands import digests
@@ -56,6 +56,7 @@ def select(
     fetch: bool = False,
     force: bool = False,
     runtimes: Sequence[Runtime] | None = None,
+    only: Callable[[Build], bool] | None = None,
 ) -> Selection:
     """With `fetch`, the Hex package may be downloaded; nothing else ever is."""
     context.refuse_errors(lock_excludes(context, wanted))
@@ -73,7 +74,8 @@ def select(
         build, trust = own_build(context, wanted, wanted.archive, catalog, sha256)
         decision = accept_own(build, request, host)
     else:
-        decision = _decide(request, _as_locked(catalog, wanted), host, wanted)
+        offered = _as_locked(catalog.only(only) if only else catalog, wanted)
+        decision = _decide(request, offered, host, wanted)
         build, trust = digests.pin(context, decision.chosen.build, sha256=sha256, fetch=fetch)
     drift = check_drift(context, wanted, build, decision.chosen.runtime)
     context.refuse_errors(drift)

@@ -47,22 +47,33 @@ def variables_for(provision: Provision, host: Host, env: Mapping[str, str]) -> V
     folder = provision.runtime_folder
     if not (folder and provision.runtime):
         return Variables(values, ptxas_warnings(provision.build, host, host.ptxas.value))
-    from xlaprov.consumers.flags import with_flags
-
-    if any(mark in str(folder) for mark in ":;"):
-        message = "a library path cannot name a folder that has : or ; in its path"
-        raise bad_input(message, "choose another --cache-dir or --dest", folder)
-    programs, flags, findings = folder / "bin", {DATA_DIR: str(folder)}, []
+    programs, flags, findings = None, {}, []
     if _outruns_driver(provision.build, host, provision.runtime.cuda):
         if suitable := _hosts_ptxas(provision.build, host):
             programs = suitable.parent
         else:
             flags[_ONE_THREAD] = "1"
             findings = ptxas_warnings(provision.build, host, provision.runtime.cuda, flagged=True)
-    values["LD_LIBRARY_PATH"] = _ahead(folder / "lib", env.get("LD_LIBRARY_PATH", ""))
-    values["PATH"] = _ahead(programs, env.get("PATH", os.defpath))
-    values["XLA_FLAGS"] = with_flags(env.get("XLA_FLAGS", ""), flags)
-    return Variables(values, findings)
+    return Variables(values | runtime_variables(folder, env, programs, flags), findings)
+
+
+def runtime_variables(
+    folder: Path,
+    env: Mapping[str, str],
+    programs: Path | None = None,
+    flags: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """`programs` is where ptxas is to come from, if not from the runtime."""
+    from xlaprov.consumers.flags import with_flags
+
+    if any(mark in str(folder) for mark in ":;"):
+        message = "a library path cannot name a folder that has : or ; in its path"
+        raise bad_input(message, "choose another --cache-dir or --dest", folder)
+    return {
+        "LD_LIBRARY_PATH": _ahead(folder / "lib", env.get("LD_LIBRARY_PATH", "")),
+        "PATH": _ahead(programs or folder / "bin", env.get("PATH", os.defpath)),
+        "XLA_FLAGS": with_flags(env.get("XLA_FLAGS", ""), {DATA_DIR: str(folder), **(flags or {})}),
+    }
 
 
 def ptxas_warnings(

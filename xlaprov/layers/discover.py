@@ -38,10 +38,11 @@ class Subject(NamedTuple):
     within: Path  # The folder that it was found under
 
 
-def discover(path: Path, ledger: Ledger) -> list[Subject]:
+def discover(path: Path, ledger: Ledger, *, deep: bool = True) -> list[Subject]:
+    """Without `deep`, only what the folder itself is."""
     if not path.is_dir():
         return [_file_subject(path)]
-    found = list(_walk(path, path, ledger))
+    found = list(_walk(path, ledger, deep))
     if not any(subject.path == path for subject in found):
         found += cache_subjects(path)  # These may lie behind links, which the walk leaves alone.
     return list(dict.fromkeys(found))
@@ -82,8 +83,8 @@ def _file_subject(path: Path) -> Subject:
     return Subject(kind, path, path.parent)
 
 
-def _walk(start: Path, within: Path, ledger: Ledger) -> Iterator[Subject]:
-    ahead = [start]
+def _walk(within: Path, ledger: Ledger, deep: bool) -> Iterator[Subject]:
+    ahead = [within]
     while ahead:
         folder = ahead.pop()
         try:
@@ -91,13 +92,13 @@ def _walk(start: Path, within: Path, ledger: Ledger) -> Iterator[Subject]:
                 entries = {entry.name: entry for entry in scan}
             kind = _kind_of(folder, entries)
         except OSError as cause:
-            if folder == start:
+            if folder == within:
                 raise
             ledger.skipped(folder, cause.strerror or "it cannot be read")
             continue
         if kind:
             yield Subject(kind, project_root(folder) if kind == PROJECT else folder, within)
-        if kind not in (None, PROJECT):
+        if kind not in (None, PROJECT) or not deep:
             continue
         # A project examines its own dependencies and builds, but may hold other things too.
         passed = ("deps", "_build", "cache", ".elixir_ls") if kind == PROJECT else ()

@@ -43,11 +43,13 @@ class ProjectCheck:
         for app in self._apps():
             self._check_app(app, tree)
 
-    def run_on_the_rest(self) -> None:
-        """Its releases, and the archives that xla 0.1 keeps inside the project."""
+    def run_on_archives(self) -> None:
+        """xla 0.1 keeps them inside the project."""
         xla = self.project.deps / "xla"
         for archive in upstream.cached_archives(xla):
             check_archive(self.scene, self.expected, archive, xla)
+
+    def run_on_releases(self) -> None:
         for folder in self.project.build_folders():
             for release in filter(exla.is_release, sorted(folder.glob("rel/*"))):
                 step = self._step(f"MIX_ENV={shlex.quote(folder.name)} mix release")

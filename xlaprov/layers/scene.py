@@ -73,6 +73,7 @@ class Scene:
     repair_command: str
     nvcc_target: Callable[[], Target | None]
     thorough: bool = True  # Hash every file of a tree, and not the library alone
+    compares: bool = True  # Compare a tree with its archive at all
     root: Path = Path("/")  # An image's root folder, inside which absolute paths are meant
     ledger: Ledger = field(default_factory=Ledger)
     opened: dict[Path, Opened] = field(default_factory=dict)

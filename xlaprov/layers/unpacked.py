@@ -40,7 +40,7 @@ def check_unpacked(
     if claims.version and expected.version and claims.version != expected.version:
         message = f"expected xla {expected.version}, found a tree of xla {claims.version}"
         faults.append(error(Code.STALE_CACHE, message, fix, tree))
-    if not faults:
+    if scene.compares and not faults:
         archive = _archive_now(scene, project, snapshot, claims)
         faults = _against_archive(scene, expected, claims, archive, tree, fix)
     return Unpacked(faults, binary, claims)

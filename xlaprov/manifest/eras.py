@@ -36,6 +36,7 @@ class Era(NamedTuple):
     reads_archive_path: bool = False
     links_through_driver: bool = False
     inferred_targets: tuple[Target, ...] = ()
+    troubled_compilers: tuple[str, ...] = ()
 
 
 class ArchiveName(NamedTuple):
@@ -74,6 +75,7 @@ def _eras() -> tuple[Era, ...]:
             "filename": table.optional("filename", str),
             "folder": table.optional("folder", str),
             "inferred_targets": table.each("inferred_targets", Target.parse),
+            "troubled_compilers": table.each("troubled_compilers", str),
             **{name: table.flag(name) for name in _FLAGS},
         }
         eras.append(eras[-1]._replace(**{name: values[name] for name in table.data}))

@@ -1,0 +1,136 @@
+"""`doctor`: will this use the GPU, and if not, what is the first thing to fix?"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xlaprov import __version__
+from xlaprov.checks.examination import Examination
+from xlaprov.checks.flags import check_flags
+from xlaprov.checks.process import examine_process
+from xlaprov.checks.python import examine_python
+from xlaprov.commands.context import Context, absolute_path
+from xlaprov.commands.doctor_exla import examine_exla
+from xlaprov.commands.result import Result
+from xlaprov.commands.settings import PathLike, Settings
+from xlaprov.commands.wanted import wanted_in
+from xlaprov.host.description import host_to_json
+from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, note, warning
+from xlaprov.model.host import Host
+from xlaprov.model.redact import redact
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# By name and never by prefix: XLA_HTTP_HEADERS and TF_TOKEN_* hold credentials.
+_REPORTED = (
+    *("XLA_TARGET", "XLA_TARGET_PLATFORM", "XLA_BUILD", "XLA_CACHE_DIR", "XLA_EXTENSION_DIR"),
+    *("XLA_ARCHIVE_URL", "XLA_ARCHIVE_PATH", "XLA_FLAGS", "TF_XLA_FLAGS", "JAX_PLATFORMS"),
+    *("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "CUDA_HOME", "LD_LIBRARY_PATH"),
+)
+_OF_THE_DRIVER = (Code.DRIVER_NOT_READY, Code.GPU_HIDDEN, Code.DRIVER_LIBRARY_MISMATCH)
+
+
+@dataclass(frozen=True)
+class Diagnosis(Result):
+    verdict: str
+    uses_gpu: bool | None  # None when the evidence does not settle it
+    host: Host
+    examinations: tuple[Examination, ...]
+    environment: dict[str, str]
+
+    def details(self) -> dict[str, object]:
+        proofs = [each.details["proof"] for each in self.examinations if "proof" in each.details]
+        doctor = {
+            "verdict": self.verdict,
+            "uses_gpu": self.uses_gpu,
+            "examined": [each.to_json() for each in self.examinations],
+            "environment": self.environment,
+            "xlaprov": __version__,
+        }
+        return {
+            "doctor": doctor,
+            "host": host_to_json(self.host),
+            **({"proof": proofs[0]} if proofs else {}),
+        }
+
+
+def doctor(
+    *,
+    python: PathLike | None = None,
+    pid: int | None = None,
+    prove: bool = False,
+    **settings: Unpack[Settings],
+) -> Diagnosis:
+    """Examines what is named; with nothing named, the project and the active environment."""
+    context = Context(settings)
+    project_named = context.read.one("project", str) is not None
+    everything = not (python or pid is not None or project_named)
+    examined = [examine_process(pid, context.env)] if pid is not None else []
+    if (everything or project_named) and (exla := examine_exla(context, prove=prove)):
+        examined.append(exla)
+    if everything or python:
+        examined += examine_python(_interpreter(python), context.host, context.env, prove=prove)
+    findings = [each for examination in examined for each in examination.findings]
+    if not examined:
+        message = "no EXLA project, JAX or TensorFlow was found to examine"
+        fix = "run this in the project, or pass --project, --python or --pid"
+        findings = [*check_flags(context.env), warning(Code.NOT_CHECKED, message, fix)]
+    if not any(each.uses_gpu for each in examined):
+        findings[:0] = _of_the_host(context, findings)
+    ranked = context.graded(map(_shareable, findings))
+    uses_gpu = _uses_gpu(examined, ranked)
+    environment = {name: redact(context.env[name]) for name in _REPORTED if name in context.env}
+    verdict = redact(_verdict(uses_gpu, examined, ranked))
+    return Diagnosis(ranked, verdict, uses_gpu, context.host, tuple(examined), environment)
+
+
+def _interpreter(python: PathLike | None) -> Path | None:
+    if python is None:
+        return None
+    return absolute_path(("/" not in str(python) and shutil.which(python)) or python)
+
+
+def _of_the_host(context: Context, told: Sequence[Finding]) -> list[Finding]:
+    """What stops every program here from using a GPU, unless an examination has said it."""
+    host, targets = context.host, wanted_in(context).targets
+    wants_cpu = targets is not None and any(not target.is_gpu for target in targets.value)
+    if wants_cpu or any(each.code in _OF_THE_DRIVER for each in errors_in(told)):
+        return []
+    if host.platform.os != "linux":
+        return [note(Code.NO_PREBUILT_FOR_PLATFORM, f"XLA has no GPU build for {host.platform}")]
+    if host.problems or not host.gpus.absent or host.tpu.value:
+        return list(host.problems)
+    fix = "use a machine with a GPU; start a container with --gpus all"
+    return [error(Code.DRIVER_NOT_READY, "no GPU was found on this host", fix)]
+
+
+def _uses_gpu(examined: Sequence[Examination], findings: Sequence[Finding]) -> bool | None:
+    answers = {each.uses_gpu for each in examined}
+    if answers == {True}:
+        return True
+    blocked = any(each.code is not Code.NOT_CHECKED for each in errors_in(findings))
+    return False if False in answers or blocked else None
+
+
+def _verdict(
+    uses_gpu: bool | None, examined: Sequence[Examination], findings: Sequence[Finding]
+) -> str:
+    concerned = [each.subject for each in examined if each.uses_gpu is uses_gpu]
+    who = " and ".join(concerned or [each.subject for each in examined]) or "XLA"
+    gravest = next((each for each in findings if each.severity is not Severity.NOTE), None)
+    if uses_gpu:
+        return f"Yes: {who} will use the GPU."
+    answer = f"No: {who} will not use the GPU." if uses_gpu is False else f"Not sure about {who}."
+    if gravest is None:
+        return " ".join([answer, *(each.summary for each in examined)])
+    return f"{answer} First to fix: {gravest.message} ({gravest.code})."
+
+
+def _shareable(finding: Finding) -> Finding:
+    path = finding.path and redact(finding.path)
+    return replace(finding, message=redact(finding.message), fix=redact(finding.fix), path=path)

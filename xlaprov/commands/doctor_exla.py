@@ -1,0 +1,131 @@
+"""`doctor`'s look at EXLA: the build that the project loads, its needs, and the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from xlaprov.checks.compiler import check_compiler
+from xlaprov.checks.examination import Examination
+from xlaprov.checks.flags import check_flags
+from xlaprov.commands.context import Context
+from xlaprov.commands.launch import standalone_folder
+from xlaprov.commands.locate import locate
+from xlaprov.commands.provision import Provision
+from xlaprov.commands.readiness import forecast_gaps, judge_load
+from xlaprov.commands.scenes import expectation_of, scene_of
+from xlaprov.commands.selection import select
+from xlaprov.commands.standalone import examine_standalone, on_cpu_by_accident
+from xlaprov.commands.variables import variables_for
+from xlaprov.commands.wanted import wanted_in
+from xlaprov.consumers.exla import checkout_of
+from xlaprov.consumers.mix import MixProject
+from xlaprov.host import proof as proving
+from xlaprov.layers.ledger import Load
+from xlaprov.layers.project import ProjectCheck
+from xlaprov.model.errors import NoMatchingBuild, Refused
+from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, note, ranked
+
+
+def examine_exla(context: Context, *, prove: bool) -> Examination | None:
+    """None where the project has nothing to do with XLA."""
+    if folder := standalone_folder(context):
+        found = examine_standalone(context, folder)
+        env = {**context.env, **found.variables}
+        subject = found.build.name if found.build else "EXLA"
+        return _judged(context, subject, found.findings, found.loads, env, found.is_wanted, prove)
+    project = context.mix
+    if project is None or not (checkout_of(project) or project.locked_xla(lenient=True)):
+        return None
+    scene, expected = scene_of(context, "install"), expectation_of(context)
+    ProjectCheck(scene, expected, project).run()
+    findings, loads, env = scene.ledger.findings, scene.ledger.loads[:1], context.env
+    installed = _installed(context)
+    if installed and installed.runtime and installed.runtime_folder:
+        env = {**env, **variables_for(installed, context.host, env).values}
+        loads = [
+            each._replace(runtime=(installed.runtime, installed.runtime_folder)) for each in loads
+        ]
+        message = "the runtime's libraries are found only under `xlaprov run` or `xlaprov env`"
+        findings.append(note(Code.ASSUMED, message))
+    tree = loads[0].library.parent.parent if loads else installed.entry.root if installed else None
+    findings += _compiler(context, project, tree, compiled=bool(loads), prove=prove)
+    subject = f"EXLA with xla {expected.version}" if expected.version else "EXLA"
+    if not loads and not errors_in(scene.ledger.findings):
+        return _forecast(context, project, subject, findings)
+    return _judged(context, subject, findings, loads, env, bool(expected.targets), prove)
+
+
+def _judged(
+    context: Context,
+    subject: str,
+    findings: list[Finding],
+    loads: list[Load],
+    env: Mapping[str, str],
+    is_wanted: bool,
+    prove: bool,
+) -> Examination:
+    if not loads:
+        return Examination(subject, "It has no library that can load.", False, ranked(findings))
+    load, findings = loads[0], list(findings)
+    details: dict[str, object] = {"library": str(load.library), "binary": load.binary.to_json()}
+    if not is_wanted:
+        try:
+            findings += on_cpu_by_accident(context, load)
+        except NoMatchingBuild as refusal:
+            findings += refusal.findings
+    findings += judge_load(context, load, env, absent=Severity.ERROR)
+    findings += check_flags(env, [load.library])
+    if prove:
+        proof = proving.prove(load.library, load.binary, env)
+        findings += proof.findings
+        details["proof"] = proof.to_json()
+    unsure = any(
+        each.code is Code.NOT_CHECKED and each.severity is Severity.WARNING for each in findings
+    )
+    blocked = load.binary.accelerator == "cpu" or errors_in(findings)
+    uses_gpu = False if blocked else None if unsure else True
+    summary = f"It loads {load.binary.in_words()}."
+    return Examination(subject, summary, uses_gpu, ranked(findings), details)
+
+
+def _forecast(
+    context: Context, project: MixProject, subject: str, findings: list[Finding]
+) -> Examination:
+    """For a project that has not been compiled: what a plain `mix compile` would take."""
+    try:
+        selection = select(context, wanted_in(context), context.host)
+    except (NoMatchingBuild, Refused) as refusal:
+        summary = "It is not compiled, and no build can be chosen for it."
+        return Examination(subject, summary, False, ranked([*refusal.findings, *findings]))
+    build = selection.build
+    lacking = forecast_gaps(context, selection.decision.chosen, Severity.ERROR)
+    findings = [*selection.findings, *lacking, *findings, *check_flags(context.env)]
+    is_set = context.env.get("XLA_TARGET") == build.target.name or project.sets_target()
+    if build.target.is_gpu and not is_set:
+        message = f"XLA_TARGET is not {build.target}, so a plain compile may take the CPU build"
+        findings.append(
+            error(Code.TARGET_UNSET, message, "xlaprov install && xlaprov run -- mix compile")
+        )
+    uses_gpu = None if build.target.is_gpu and not errors_in(findings) else False
+    summary = f"It is not compiled yet; {build.name} is the build for it."
+    return Examination(subject, summary, uses_gpu, ranked(findings), {"build": build.to_json()})
+
+
+def _installed(context: Context) -> Provision | None:
+    with suppress(NoMatchingBuild, Refused):
+        return locate(context, wanted_in(context), context.host, force=True).provision
+    return None
+
+
+def _compiler(
+    context: Context, project: MixProject, tree: Path | None, *, compiled: bool, prove: bool
+) -> list[Finding]:
+    if not context.is_here:
+        return []
+    locked, checkout = project.locked_xla(lenient=True), checkout_of(project)
+    has_nif = compiled and checkout is not None and checkout.nif.exists()
+    severity = Severity.WARNING if has_nif else Severity.ERROR
+    version = locked.version if locked else None
+    return check_compiler(tree, version, context.env, severity=severity, always_compile=prove)

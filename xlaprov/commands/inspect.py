@@ -1,0 +1,140 @@
+"""`inspect`: what a library, an archive, a wheel or a tree really is, and what it needs."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xlaprov.binary.identify import identify
+from xlaprov.checks.content import check_content, runs_on
+from xlaprov.checks.tensorflow_library import check_tensorflow_library, describe_tensorflow_library
+from xlaprov.commands.context import Context, absolute_path
+from xlaprov.commands.readiness import judge_load
+from xlaprov.commands.result import Result
+from xlaprov.commands.settings import PathLike, Settings
+from xlaprov.commands.wanted import parse_targets
+from xlaprov.consumers.upstream import provenance
+from xlaprov.host import proof as proving
+from xlaprov.layers.ledger import Load
+from xlaprov.model.binary import Binary
+from xlaprov.model.build import EXTENSION_LIBRARY
+from xlaprov.model.digest import parse_digest
+from xlaprov.model.errors import Refused, bad_input
+from xlaprov.model.findings import Code, Finding, Severity, error, note
+from xlaprov.store import disk
+from xlaprov.store.survey import survey, unpack_to
+from xlaprov.store.verify import hash_file
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# Where the library that matters is, in an archive or a folder. The first to match wins.
+_LIBRARIES = (
+    EXTENSION_LIBRARY,
+    "lib/libxla_extension.so",
+    "libxla_extension.so",
+    f"tree/{EXTENSION_LIBRARY}",
+    "*_plugins/*/*.so",
+    "tree/*_plugins/*/*.so",
+    *(
+        f"{folder}libtensorflow{kind}.*"
+        for kind in ("", "_cc")
+        for folder in ("lib/", "tensorflow/", "")
+    ),
+    "jaxlib/libjax_common.so",
+    "jaxlib/xla_extension.so",
+)
+_PACKED = (b"\x1f\x8b", b"PK")
+
+
+@dataclass(frozen=True)
+class Inspection(Result):
+    path: Path
+    library: str  # Its path, or its name inside the archive
+    binary: Binary
+    sha256: str  # Of the archive, or else of the library
+    tensorflow: dict[str, object] | None = None
+    proof: proving.Proof | None = None
+
+    def details(self) -> dict[str, object]:
+        return {
+            "inspect": {"path": str(self.path), "library": self.library, "sha256": self.sha256},
+            "binary": self.binary.to_json(),
+            **({"tensorflow": self.tensorflow} if self.tensorflow else {}),
+            **({"proof": self.proof.to_json()} if self.proof else {}),
+        }
+
+
+def inspect(path: PathLike, *, prove: bool = False, **settings: Unpack[Settings]) -> Inspection:
+    """Executes nothing unless `prove` is set. What this host lacks is only a warning."""
+    context, place = Context(settings), absolute_path(path)
+    if not (place.is_file() or place.is_dir()):
+        raise bad_input("there is no such file or folder", "check the path", place)
+    if place.is_dir() or not _is_packed(place):
+        library = _library_in(place) if place.is_dir() else place
+        return _inspect(context, place, library, str(library), hash_file(library), prove)
+    with tempfile.TemporaryDirectory(prefix="xlaprov-") as scratch:
+        # A proof needs the library's neighbours too, which its rpath may name.
+        folder = Path(scratch)
+        found = unpack_to(place, folder) if prove else survey(place, _LIBRARIES, keep_in=folder)
+        library = found.library_path or _library_in(folder, place)
+        name = found.library or str(library.relative_to(folder))
+        result = _inspect(context, place, library, name, found.sha256, prove)
+    inside = (
+        replace(f, path=str(place)) if scratch in (f.path or "") else f for f in result.findings
+    )
+    return replace(result, findings=tuple(inside))
+
+
+def _inspect(
+    context: Context, path: Path, library: Path, name: str, sha256: str, prove: bool
+) -> Inspection:
+    binary = identify(library)
+    findings = _against_claims(context, path, binary, sha256)
+    if runs_on(binary, context.platform):
+        claims = provenance(path)
+        load = Load(path, library, binary, claims.target, claims.version)
+        judged = judge_load(context, load, context.env, absent=Severity.WARNING)
+        findings += [each.at_most(Severity.WARNING) for each in judged]
+    else:
+        message = f"it was not checked against this host, which is {context.platform}"
+        findings.append(note(Code.NOT_CHECKED, message, path=path))
+    tensorflow = describe_tensorflow_library(library)
+    findings += check_tensorflow_library(library) if tensorflow else []
+    proof = proving.prove(library, binary, context.env) if prove else None
+    findings += proof.findings if proof else []
+    return Inspection(context.graded(findings), path, name, binary, sha256, tensorflow, proof)
+
+
+def _against_claims(context: Context, path: Path, binary: Binary, sha256: str) -> list[Finding]:
+    claims, fix = provenance(path), "fetch or build it again"
+    findings = check_content(
+        binary, claims.platform, claims.target, because="by its name", fix=fix, path=path
+    )
+    # Only as typed: an exported XLA_TARGET says nothing of a file that is merely looked at.
+    asked = context.read.value("target", parse_targets) if context.settings.get("target") else ()
+    platform = context.platform if context.settings.get("platform") else None
+    target = asked[0] if asked else None
+    findings += check_content(binary, platform, target, because="from --target", fix=fix, path=path)
+    expected = context.read.value("sha256", parse_digest)
+    if expected not in (None, sha256):
+        message = f"expected SHA-256 {expected}, found {sha256}"
+        findings.append(error(Code.DIGEST_MISMATCH, message, fix, path))
+    return findings
+
+
+def _is_packed(path: Path) -> bool:
+    with disk.local_io(path), path.open("rb") as file:
+        start = file.read(262)
+    named_so = path.name.endswith((".gz", ".tgz", ".whl", ".zip"))
+    return start.startswith(_PACKED) or start[257:] == b"ustar" or named_so
+
+
+def _library_in(folder: Path, shown: Path | None = None) -> Path:
+    for pattern in _LIBRARIES:
+        if found := [path for path in sorted(folder.glob(pattern)) if path.is_file()]:
+            return max(found, key=lambda path: path.stat().st_size)
+    message = "it holds no XLA extension, PJRT plugin or TensorFlow library"
+    raise Refused(error(Code.ARCHIVE_CORRUPT, message, "name the library itself", shown or folder))

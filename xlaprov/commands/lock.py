@@ -1,0 +1,213 @@
+"""`lock`: pin version, targets and digests in xlaprov.lock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xlaprov.checks.content import target_of
+from xlaprov.commands import digests
+from xlaprov.commands.context import Context
+from xlaprov.commands.named import build_named, builds_named, each_of, runtimes_for, with_digest
+from xlaprov.commands.own_archive import UNSEEN, own_build
+from xlaprov.commands.provision import fetch_build
+from xlaprov.commands.result import Result
+from xlaprov.commands.selection import catalog_for
+from xlaprov.commands.settings import Settings
+from xlaprov.commands.wanted import Wanted, parse_targets, wanted_in
+from xlaprov.manifest.lock import FILENAME, Lock, lock_text, slot
+from xlaprov.model.build import EXTENSION, Build
+from xlaprov.model.digest import parse_digest
+from xlaprov.model.errors import NoMatchingBuild, Refused, bad_input
+from xlaprov.model.findings import Code, Finding, error, note
+from xlaprov.model.platform import Platform
+from xlaprov.model.runtime import Runtime
+from xlaprov.model.target import CPU, Target
+from xlaprov.model.version import Version
+from xlaprov.resolver.choose import Request, choose
+from xlaprov.store.plain import write_file
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True)
+class Locking(Result):
+    path: Path
+    builds: tuple[Build, ...]
+    runtimes: tuple[Runtime, ...]
+    changed: bool
+
+    def details(self) -> dict[str, object]:
+        lock = {
+            "path": str(self.path),
+            "changed": self.changed,
+            "builds": [build.to_json() for build in self.builds],
+            "runtimes": [runtime.to_json() for runtime in self.runtimes],
+        }
+        return {"lock": lock}
+
+
+def lock(
+    *,
+    targets: Sequence[str] = (),
+    platforms: Sequence[str] = (),
+    remove: bool = False,
+    **settings: Unpack[Settings],
+) -> Locking:
+    """Adds the targets and platforms, or removes them. Nothing is written unless all resolves."""
+    names = each_of("target", targets or settings.get("target"), parse_targets)
+    asked = [target for each in names for target in each]
+    places = each_of("platform", platforms or settings.get("platform"), Platform.parse)
+    context = Context(_with_single(settings, asked, places))
+    old = context.lock or Lock((context.project or Path.cwd()) / FILENAME)
+    wanted = wanted_in(context)
+    findings: list[Finding] = []
+    if remove:
+        builds = _without(old, wanted.artifact, asked, places)
+    else:
+        moved = _updated(context, wanted, old, asked, places, findings)
+        builds = [*(b for b in old.builds if b.artifact != wanted.artifact), *moved]
+    typed = context.read.switch("with_runtime")
+    keeps_runtime = (bool(old.runtimes) or wanted.with_runtime) if typed is None else typed
+    runtimes = runtimes_for(context, builds) if keeps_runtime else []
+    builds.sort(key=lambda build: tuple(map(str, slot(build))))
+    new = Lock(old.path, tuple(builds), tuple(runtimes))
+    changed = context.lock is None or lock_text(new) != lock_text(old)
+    if changed and context.locked:
+        fix = "run `xlaprov lock` without --locked, and commit the file"
+        raise Refused(error(Code.LOCK_DRIFT, "the lock is out of date", fix, old.path))
+    if changed:
+        write_file(new.path, lock_text(new).encode())
+    return Locking(context.graded(findings), new.path, new.builds, new.runtimes, changed)
+
+
+def _with_single(settings: Settings, targets: list[Target], platforms: list[Platform]) -> Settings:
+    """What the other commands read, where there is one value to give them."""
+    single = settings.copy()
+    single["target"] = str(targets[0]) if len(targets) == 1 else None
+    single["platform"] = str(platforms[0]) if len(platforms) == 1 else None
+    return single
+
+
+def _without(
+    old: Lock, artifact: str, targets: list[Target], places: list[Platform]
+) -> list[Build]:
+    if not (targets or places):
+        raise bad_input(
+            "--remove needs to be told what to drop", "add --target, --platform or both"
+        )
+    doomed = [
+        build
+        for build in old.of(artifact)
+        if (not targets or build.target in targets) and (not places or build.platform in places)
+    ]
+    if not doomed:
+        pinned = ", ".join(f"{b.target} for {b.platform}" for b in old.of(artifact)) or "nothing"
+        raise bad_input("the lock has no such entry", f"it pins {pinned}", old.path)
+    return [build for build in old.builds if build not in doomed]
+
+
+def _updated(
+    context: Context,
+    wanted: Wanted,
+    old: Lock,
+    targets: list[Target],
+    platforms: list[Platform],
+    findings: list[Finding],
+) -> list[Build]:
+    """Every entry of the artifact, old and new, at the version that is now wanted."""
+    kept = old.of(wanted.artifact)
+    version = wanted.version.value if wanted.version else None
+    added = _added(context, wanted, kept, version, targets, platforms)
+    if version is None and wanted.artifact == EXTENSION and added:
+        version = min(build.version for build in added)
+        added = [b if b.own else _moved(context, b, version) for b in added]
+        message = f"no mix.lock names an xla version, so {version} is a guess"
+        findings.append(note(Code.ASSUMED, message, "pass --xla-version to choose"))
+    sha256 = context.read.value("sha256", parse_digest)
+    if sha256 and len(added) != 1:
+        raise bad_input("--sha256 is the digest of one build", "name one --target and --platform")
+    slots = {slot(build) for build in added}
+    builds, refusals = [], []
+    for build in kept:
+        try:
+            builds += [] if slot(build) in slots else [_moved(context, build, version)]
+        except NoMatchingBuild as refusal:
+            refusals += [_with_way_to_drop(each, build) for each in refusal.findings]
+    if refusals:
+        raise NoMatchingBuild(*refusals)
+    pins = [with_digest(context, build) for build in builds]
+    pins += [_pin_added(context, wanted, build, sha256) for build in added]
+    for build, trust in pins:
+        if trust == digests.FIRST_USE:
+            message = f"{build.name} for {build.platform} is pinned to the bytes first seen here"
+            findings.append(note(Code.UNPINNED, f"{message}: no digest is published"))
+    return list({slot(pin.build): pin.build for pin in pins}.values())
+
+
+def _added(
+    context: Context,
+    wanted: Wanted,
+    kept: list[Build],
+    version: Version | None,
+    targets: list[Target],
+    platforms: list[Platform],
+) -> list[Build]:
+    artifact = wanted.artifact
+    if wanted.archive and (not kept or wanted.archive.source == "--archive"):
+        unpinned = replace(wanted, pins=())
+        return [own_build(context, unpinned, wanted.archive, context.catalog(artifact), None).build]
+    if targets:
+        pairs = builds_named(context, artifact, version, platforms or [context.platform], targets)
+        return [next((k for k in kept if slot(k) == slot(b) and not version), b) for b in pairs]
+    usual = [build.target for build in kept] or list(wanted.targets.value if wanted.targets else ())
+    if platforms:
+        return [b for each in platforms for b in _on(context, artifact, version, each, usual)]
+    if kept:
+        return []
+    catalog = catalog_for(context, artifact, version, fetch=True)
+    request = Request(version, tuple(usual), force=context.force or bool(usual))
+    return [choose(request, catalog, context.host).chosen.build]
+
+
+def _on(
+    context: Context,
+    artifact: str,
+    version: Version | None,
+    platform: Platform,
+    targets: list[Target],
+) -> list[Build]:
+    """The project's targets as far as the platform has them, or else cpu."""
+    catalog = catalog_for(context, artifact, version, fetch=True)
+    here = (b for b in catalog.builds if b.platform == platform and version in (None, b.version))
+    offered = {build.target for build in here}
+    usable = [target for target in dict.fromkeys(targets) if target in offered] or [CPU]
+    return builds_named(context, artifact, version, [platform], usable)
+
+
+def _moved(context: Context, build: Build, version: Version | None) -> Build:
+    version = version or build.version
+    moved = build_named(context, build.artifact, version, build.platform, build.target)
+    if build.own and not moved.own:
+        message = f"your own {build.target} archive was built for {build.version}, not {version}"
+        fix = "pin the new one with --archive"
+        raise NoMatchingBuild(error(Code.NO_PREBUILT_FOR_PLATFORM, message, fix))
+    return moved
+
+
+def _with_way_to_drop(finding: Finding, build: Build) -> Finding:
+    drop = f"xlaprov lock --remove --target {build.target} --platform {build.platform}"
+    return replace(finding, fix=f"{finding.fix}\nfirst drop the old entry: {drop}")
+
+
+def _pin_added(
+    context: Context, wanted: Wanted, build: Build, sha256: str | None
+) -> digests.Pinned:
+    if not (wanted.archive and build.url == wanted.archive.value):
+        return with_digest(context, build, sha256)
+    entry = fetch_build(context, replace(build, sha256=sha256 or build.sha256)).entry
+    target = target_of(entry.binary) if build.target == UNSEEN and entry.binary else build.target
+    return digests.Pinned(replace(build, sha256=entry.sha256, target=target), digests.OPTION)

@@ -1,0 +1,58 @@
+"""A `--dest` copy or a Mix release as the project: everything is in the folder."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from xlaprov.commands.context import Context
+from xlaprov.commands.copies import provision_from
+from xlaprov.commands.placement import overridden
+from xlaprov.commands.scenes import expectation_of, for_release, scene_of
+from xlaprov.commands.variables import variables_for
+from xlaprov.layers.ledger import Load
+from xlaprov.layers.priv import check_release
+from xlaprov.layers.stores import check_copy
+from xlaprov.model.build import Build
+from xlaprov.model.findings import Code, Finding, error, errors_in
+from xlaprov.resolver.hardware import hardware_of
+from xlaprov.store import dest
+
+
+class Standalone(NamedTuple):
+    findings: list[Finding]
+    loads: list[Load]
+    variables: dict[str, str]
+    build: Build | None
+    is_wanted: bool  # Somebody chose its target, if only by making the copy
+
+
+def examine_standalone(context: Context, folder: Path) -> Standalone:
+    scene, expected = scene_of(context, "install"), expectation_of(context)
+    ledger = scene.ledger
+    if not dest.is_copy(folder):
+        expected = for_release(expected, folder)
+        check_release(scene, expected, folder)
+        return Standalone(ledger.findings, ledger.loads, {}, None, bool(expected.targets))
+    check_copy(scene, expected, folder, any_platform=False)
+    if errors_in(ledger.findings):
+        return Standalone(ledger.findings, [], {}, None, True)
+    provision = provision_from(dest.read_copy(folder))
+    values, cautions = variables_for(provision, context.host, context.env)
+    findings = [*ledger.findings, *overridden(provision.build, values, context.env), *cautions]
+    return Standalone(findings, ledger.loads, values, provision.build, True)
+
+
+def on_cpu_by_accident(context: Context, load: Load) -> list[Finding]:
+    """For a library that nobody asked for by name. Raises NoMatchingBuild as `auto` does."""
+    if load.binary.accelerator != "cpu":
+        return []
+    hardware = hardware_of(context.host)
+    if hardware.accelerator in ("cpu", "tpu"):
+        return [replace(each, path=str(load.library)) for each in hardware.findings]
+    message = f"{hardware.reason}, and this is {load.binary.in_words()}"
+    fix = (
+        "build it for the GPU (`xlaprov install --repair`); if the CPU is meant, pass --target cpu"
+    )
+    return [error(Code.CPU_BUILD_INSTALLED, message, fix, load.library)]
