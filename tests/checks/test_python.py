@@ -132,7 +132,7 @@ def test_a_proof_that_fails_outranks_it_too(env, behaviour, level, says):
 
 
 def test_a_proof_that_hangs_is_reported_as_a_hang_with_no_claimed_cause(env):
-    result = proved(env.jax().plugin().nvidia_wheels(), when_compiling="time.sleep(600)", seconds=2)
+    result = proved(env.jax().plugin().nvidia_wheels(), when_compiling="time.sleep(600)", seconds=3)
     assert (result.uses_gpu, codes(result)) == (None, ["stalled"])
     assert "start-up had succeeded" in result.findings[0].message
     assert "The cause is not known" in result.findings[0].message

@@ -78,6 +78,13 @@ def test_a_working_gpu_is_confirmed_and_the_real_switch_given_with_a_checked_dat
     }
 
 
+def test_the_data_directory_to_recommend_is_the_wheels_before_a_toolkit_of_any_release(env):
+    env.tensorflow().nvidia_wheels().compiler(env.root / "usr/local/cuda")
+    (found,) = env.examine(GPU).findings
+    flags = after_fix({}, found.fix)["XLA_FLAGS"]
+    assert flags == f'--xla_gpu_cuda_data_dir="{env.site}/nvidia/cuda_nvcc"'
+
+
 def test_xla_that_is_compiled_in_and_stays_off_on_the_cpu_gets_the_line_to_export(env):
     env.tensorflow(version="1.14.0", cuda=None)
     result = env.examine(NO_GPU, XLA_FLAGS="--xla_hlo_profile")

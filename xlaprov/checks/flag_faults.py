@@ -11,6 +11,7 @@ from xlaprov.consumers.flag_rules import BOOL, ValueRule, flag_rules
 from xlaprov.consumers.flag_salvage import glued, salvage, typographic
 from xlaprov.consumers.flag_table import TF_XLA_FLAGS, XLA_FLAGS, FlagTable, LibraryFlags
 from xlaprov.consumers.flags import Flag
+from xlaprov.model.redact import redact
 
 _SHOWN_CHARACTERS = 120
 _SURELY_A_TYPO = 0.92  # difflib's ratio; a looser match is offered but not applied
@@ -25,8 +26,8 @@ class Fault(NamedTuple):
 
 
 def shown(text: object) -> str:
-    """A user's text, short and on one line."""
-    line = repr(str(text))[1:-1].replace("\\'", "'").replace("\\\\", "\\")
+    """A user's text, short and on one line. A URL that has been cut can no longer be redacted."""
+    line = repr(redact(str(text)))[1:-1].replace("\\'", "'").replace("\\\\", "\\")
     return line if len(line) <= _SHOWN_CHARACTERS else line[:_SHOWN_CHARACTERS] + "..."
 
 
@@ -122,9 +123,10 @@ def _names(table: FlagTable) -> Collection[str]:
 
 
 def _knows(library: LibraryFlags, name: str, table: FlagTable) -> bool:
-    if name in table.options or name in flag_rules().values:
-        return name in library.endings
-    return name in library.names and name not in flag_rules().lookalikes
+    if name in flag_rules().lookalikes:
+        return False
+    listed = name in table.options or name in flag_rules().values
+    return name in (library.endings if listed else library.names)
 
 
 def _bad_value(flag: Flag, variable: str, table: FlagTable) -> Fault | None:

@@ -108,13 +108,15 @@ def _libraries(
     missing = tuple(dict.fromkeys([*report.missing, *lacking]))
     if lacking:  # The framework is stricter than XLA: it starts only with every one of these.
         findings = [each for each in findings if " libraries that are " not in each.message]
-        findings.insert(0, _missing(missing, build, search, library.path))
+        findings.insert(0, _missing(missing, build, setting.python, search, library.path))
     return LibraryReport(tuple(findings), report.found, missing)
 
 
-def _missing(names: Sequence[str], build: GpuBuild, search: Search, place: Path) -> Finding:
-    beside = [folder / "lib" for folder in search.machine.entries(build.package.site / "nvidia")]
-    strays = [stray_copy(search, name, [*beside, *library_folders(search)]) for name in names]
+def _missing(
+    names: Sequence[str], build: GpuBuild, python: PythonEnv, search: Search, place: Path
+) -> Finding:
+    wheels = [path for folder in python.folders("nvidia") for path in sorted(folder.glob("*/lib"))]
+    strays = [stray_copy(search, name, [*wheels, *library_folders(search)]) for name in names]
     message = f"{build.package} uses no GPU without {', '.join(names)}"
     if all(strays):
         fix = prepend_command(search.machine, dict.fromkeys(path.parent for path in strays if path))

@@ -8,14 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from xlaprov.checks.examination import Examination
 from xlaprov.consumers.python_proof import PythonProof
-from xlaprov.model.findings import (
-    Code,
-    Finding,
-    Severity,
-    error,
-    errors_in,
-    ranked,
-)
+from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, ranked
+from xlaprov.model.redact import redact
 
 _QUOTED_CHARACTERS = 500
 _TELLING = re.compile(r"Error\b|Unknown flag|Check failed|Could not|Cannot dlopen|failed call")
@@ -101,4 +95,4 @@ def _last_words(proof: PythonProof) -> str:
     telling = [line for line in lines if _TELLING.search(line)]
     if proof.level != "computed":
         telling = telling or lines
-    return f": {telling[-1][:_QUOTED_CHARACTERS]}" if telling else ""
+    return f": {redact(telling[-1])[:_QUOTED_CHARACTERS]}" if telling else ""

@@ -95,7 +95,7 @@ def _how_to_switch_on(setting: Setting, stack: Stack | None) -> Iterator[Finding
         return
     switches = [Flag(f"--{AUTO_JIT}", "2"), *([] if stack else [Flag(f"--{CPU_JIT}")])]
     line = {"TF_XLA_FLAGS": [*own.flags, *switches]}
-    if (data_dir := _data_dir(stack)) and xla.value(DATA_DIR_FLAG) is None:
+    if (data_dir := _data_dir(setting, stack)) and xla.value(DATA_DIR_FLAG) is None:
         line["XLA_FLAGS"] = [*xla.flags, Flag(f"--{DATA_DIR_FLAG}", str(data_dir))]
     message = "XLA compiles only what the program marks for it, since automatic clustering is off"
     if stack:
@@ -103,7 +103,13 @@ def _how_to_switch_on(setting: Setting, stack: Stack | None) -> Iterator[Finding
     yield note(Code.JIT_DISABLED, message, export_line(line), "TF_XLA_FLAGS")
 
 
-def _data_dir(stack: Stack | None) -> Path | None:
-    """The one in which the library check found libdevice."""
-    found = stack.libraries.found.get(Path(LIBDEVICE).name) if stack and stack.libraries else None
-    return next((up for up in found.parents[:3] if has_libdevice(up)), None) if found else None
+def _data_dir(setting: Setting, stack: Stack | None) -> Path | None:
+    """The flag also puts that folder's ptxas first, so it must be the wheel's or a checked one."""
+    if stack is None or stack.libraries is None:
+        return None
+    ptxas, libdevice = (stack.libraries.found.get(name) for name in ("ptxas", Path(LIBDEVICE).name))
+    candidates = setting.python.folders("nvidia/cuda_nvcc")
+    for root in libdevice.parents[2:3] if libdevice else ():
+        if not (own := root / "bin/ptxas").exists() or (ptxas and own.samefile(ptxas)):
+            candidates.append(root)
+    return next(filter(has_libdevice, candidates), None)
