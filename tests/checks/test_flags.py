@@ -208,6 +208,11 @@ def test_a_flood_of_flags_is_checked_up_to_the_limit(library):
     assert [each.code for each in found] == [Code.NOT_CHECKED]
 
 
+def test_a_value_as_long_as_a_variable_can_be_is_quoted_in_short(library):
+    (found,) = check_flags({"XLA_FLAGS": f"{COUNT}=a{'!' * 130_000}a"}, [library])
+    assert len(found.message) < 300
+
+
 @given(st.data())
 def test_a_damaged_schema_never_crashes_the_check(tmp_path, data):
     content = bytearray(flag_data())

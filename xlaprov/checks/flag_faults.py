@@ -151,7 +151,7 @@ def _bad_value(flag: Flag, variable: str, table: FlagTable) -> Fault | None:
 def _mended(value: str | None, rule: ValueRule) -> str | None:
     if value is None:
         return rule.example
-    tidy = re.sub(r"\A[^\w+.-]+|[^\w)]+\Z", "", value)
+    tidy = re.sub(r"\A[^\w+.-]+|(?<=[\w)])[^\w)]+\Z", "", value)
     guesses = [tidy, tidy.lower(), _SWITCH_WORDS.get(tidy.lower(), tidy), tidy.removesuffix(".0")]
     guesses += [each for each in rule.suggestions if f"_{each}".endswith(f"_{tidy.upper()}")]
     guesses += get_close_matches(tidy.lower(), rule.suggestions, 1)
