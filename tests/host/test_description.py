@@ -67,6 +67,21 @@ def test_a_bare_number_keeps_its_last_zero(read, content):
     assert (read(content).cudnn.value.parts, read(content).driver.value) == ((9, 10), V("580"))
 
 
+def test_null_in_a_gpu_means_not_stated(read):
+    assert read('{"gpus": [{"name": null, "compute_capability": null}]}').gpus.value == (
+        Gpu("GPU"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "words"), [("// A\n{}", "not valid JSON"), ("[]", "JSON object")]
+)
+def test_a_file_named_json_is_read_as_json(tmp_path, content, words):
+    (tmp_path / "host.json").write_text(content)
+    with pytest.raises(UsageError, match=words):
+        read_host(tmp_path / "host.json", LINUX)
+
+
 @pytest.mark.parametrize("gpus", ["[]", "null", '"none"'])
 def test_no_gpus(read, gpus):
     assert read(f'{{"gpus": {gpus}}}').gpus.absent

@@ -117,8 +117,7 @@ class TestTheRealCpuPlugin:
 
     def test_it_cannot_pass_for_a_gpu_build(self, plugin):
         proof = prove(plugin, replace(identify(plugin), accelerator="cuda"), os.environ)
-        assert proof.level != "computed"
-        assert verdicts(proof)[0][0] == "error"
+        assert (proof.platform, verdicts(proof)) == ("cpu", [("error", "cpu-build-installed")])
 
     def test_a_wrong_result_fails(self, plugin, monkeypatch):
         monkeypatch.setattr("math.pi", 3.0)

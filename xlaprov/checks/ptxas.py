@@ -42,7 +42,9 @@ def check_ptxas(
     roots = [*chosen, *_default_roots(library, needs, machine)]
     folders = [root / "bin" for root in roots]
     ahead = 0 if _is_old(binary) else len(chosen)
-    folders[ahead:ahead] = [*([data_dir / "bin"] if data_dir else []), *path_folders(machine)]
+    # A data folder that is not in the environment yet will be put first on PATH as well.
+    provided = [data_dir / "bin"] if data_dir and not flagged else []
+    folders[ahead:ahead] = [*provided, *path_folders(machine)]
 
     ptxas, libdevice = find_program(machine, "ptxas", folders), _libdevice(machine, roots)
     found = {name: tidy(path) for name, path in (("ptxas", ptxas), (LIBDEVICE, libdevice)) if path}

@@ -29,6 +29,7 @@ _KEYS = ("format", "platform", *_FACTS, *_SIDE_BY_SIDE, "traits", "problems", "s
 _ALIASES = {"gpu": "gpus", "compute_capability": "gpus"}
 _TRAITS = ("wsl", "wsl1", "jetson", "nixos", "container", "cuda-image", "forward-compat")
 _ASSUMED = "--assume"
+_WRITE_IT = "write it with `xlaprov host --json`"
 
 
 def host_to_json(host: Host) -> dict[str, object]:
@@ -74,24 +75,26 @@ def read_host(path: Path, default_platform: Platform) -> Host:
 def _description(path: Path) -> Table:
     text = read_text(path, "host file")
     if not text.strip():
-        raise bad_input("the host file is empty", "write it with `xlaprov host --json`", path)
+        raise bad_input("the host file is empty", _WRITE_IT, path)
     # Numbers stay as they were typed: as a float, cuDNN 9.10 would be 9.1.
-    is_json = text.lstrip().startswith("{")
+    is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
     data = _parse_json(text, path) if is_json else parse_toml(text, path, parse_float=str)
     table = _tidied(Table(data, path))
     if "host" in table.data:
         return _tidied(table.table("host"))
     if "findings" in table.data:
         message = "this is xlaprov's output, but it describes no host"
-        raise bad_input(message, "write it with `xlaprov host --json`", path)
+        raise bad_input(message, _WRITE_IT, path)
     return table
 
 
 def _parse_json(text: str, path: Path) -> dict[str, Any]:
     try:
-        data: dict[str, Any] = json.loads(text, parse_float=str, object_pairs_hook=_without_repeats)
+        data = json.loads(text, parse_float=str, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as cause:
         raise bad_input(f"this is not valid JSON: {cause}", "correct that line", path) from None
+    if not isinstance(data, dict):
+        raise bad_input("expected a JSON object", _WRITE_IT, path)
     return data
 
 
@@ -143,7 +146,7 @@ def _read_gpu(parent: Table, name: str, entry: object) -> Gpu:
     table.allow_only(Gpu._fields)
     gfx = table.optional("gfx", lambda text: None if _is_blank(text) else text.strip().lower())
     return Gpu(
-        table.optional("name", str) or "GPU",
+        table.optional("name", lambda text: None if text == "none" else text) or "GPU",
         table.optional("compute_capability", lambda t: None if _is_blank(t) else _capability(t)),
         table.optional("vendor", _vendor) or ("amd" if gfx else "nvidia"),
         gfx,

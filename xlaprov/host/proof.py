@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import signal
 from collections.abc import Mapping
@@ -60,7 +61,8 @@ def prove(library: Path, binary: Binary, env: Mapping[str, str], seconds: float 
         return Proof(NONE, None, None, summary, (warning(Code.NOT_CHECKED, summary, "", library),))
     arguments = [str(library.absolute()), binary.accelerator, "pjrt" if binary.pjrt else "none"]
     # An extension built for TPUs would load libtpu from wherever the environment points.
-    answer = ask_child("proof", arguments, {**env, "TPU_LOAD_LIBRARY": "0"}, seconds)
+    without_tpu = {**env, "TPU_LOAD_LIBRARY": "0", "TPU_LIBRARY_PATH": os.devnull}
+    answer = ask_child("proof", arguments, without_tpu, seconds)
     if "result" in answer.facts:
         return _judge_result(answer, library, binary)
     return _judge_partial(answer, library, binary, seconds)
