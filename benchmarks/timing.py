@@ -1,0 +1,81 @@
+"""Timing whole commands, in turn, so that a busy moment costs each of them alike."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+Command = list[str]
+
+
+class Figure(NamedTuple):
+    seconds: float  # The median
+    fastest: float
+    slowest: float
+    megabytes: float  # The highest resident size of any run
+
+    def __str__(self) -> str:
+        if self.seconds < 0.5:
+            median, low, high = (f"{1000 * each:.0f}" for each in self[:3])
+            return f"{median} ms ({low} to {high})"
+        return f"{self.seconds:.2f} s ({self.fastest:.2f} to {self.slowest:.2f})"
+
+
+def environment(folder: Path) -> dict[str, str]:
+    """Nothing of the user's settings, proxies or caches."""
+    return {"PATH": os.environ["PATH"], "HOME": str(folder), "XLA_CACHE_DIR": str(folder / "xla")}
+
+
+def run_once(command: Command, folder: Path) -> tuple[float, float]:
+    """Seconds and megabytes. A command that fails ends the benchmark."""
+    with tempfile.TemporaryFile() as output:
+        began = time.perf_counter()
+        child = subprocess.Popen(
+            command, cwd=folder, env=environment(folder), stdout=output, stderr=output
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - began
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            output.seek(0)
+            sys.exit(f"{command} failed:\n{output.read().decode(errors='replace')}")
+    return seconds, usage.ru_maxrss * 1024 / 1e6
+
+
+def cold(commands: Mapping[str, Command], work: Path, runs: int) -> dict[str, Figure]:
+    """Every run starts in an empty folder, with nothing waiting to be written to the disk."""
+    results: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
+    for _ in range(runs):
+        for name, command in commands.items():
+            folder = Path(tempfile.mkdtemp(dir=work))
+            os.sync()
+            results[name].append(run_once(command, folder))
+            # Emptied and not deleted: ext4 is slow to create files among freshly deleted inodes.
+            for parent, _, names in os.walk(folder):
+                for each in names:
+                    os.truncate(os.path.join(parent, each), 0)
+    return {name: _figure(name, each) for name, each in results.items()}
+
+
+def warm(commands: Mapping[str, tuple[Command, Path]], runs: int) -> dict[str, Figure]:
+    """Each command has a folder of its own choosing, and one run that does not count."""
+    for command, folder in commands.values():
+        run_once(command, folder)
+    os.sync()
+    results: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
+    for _ in range(runs):
+        for name, (command, folder) in commands.items():
+            results[name].append(run_once(command, folder))
+    return {name: _figure(name, each) for name, each in results.items()}
+
+
+def _figure(name: str, results: list[tuple[float, float]]) -> Figure:
+    seconds, megabytes = zip(*results, strict=True)
+    figure = Figure(statistics.median(seconds), min(seconds), max(seconds), max(megabytes))
+    print(f"{name}: {figure}", file=sys.stderr)
+    return figure
