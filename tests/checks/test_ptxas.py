@@ -26,11 +26,11 @@ def toolkit(tree, root):
     tree.file(f"{root}/nvvm/libdevice/libdevice.10.bc")
 
 
-def check(tree, cuda=12, host=None, **env):
+def check(tree, cuda=12, host=None, data_dir=None, **env):
     binary, machine = Binary("linux", "x86_64", "cuda", cuda), Machine(env, tree.root)
     library = tree.file("/site/plugins/cuda/plugin.so")
     return check_ptxas(
-        library, binary, Needs(), host or tree.probe(), machine, None, Severity.ERROR
+        library, binary, Needs(), host or tree.probe(), machine, data_dir, Severity.ERROR
     )
 
 
@@ -45,7 +45,8 @@ def test_where_xla_looks_unaided(tree, root):
 def test_old_builds_take_ptxas_from_path_first(tree, cuda, expected):
     toolkit(tree, "/tools")
     toolkit(tree, "/data")
-    found, _ = check(tree, cuda, PATH="/tools/bin", XLA_FLAGS="--xla_gpu_cuda_data_dir=/data")
+    env = {"PATH": "/tools/bin", "XLA_FLAGS": "--xla_gpu_cuda_data_dir=/data"}
+    found, _ = check(tree, cuda, data_dir=tree.at("/data"), **env)
     assert found["ptxas"] == tree.at(f"{expected}/bin/ptxas")
 
 

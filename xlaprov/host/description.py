@@ -146,7 +146,7 @@ def _read_gpu(parent: Table, name: str, entry: object) -> Gpu:
     table.allow_only(Gpu._fields)
     gfx = table.optional("gfx", lambda text: None if _is_blank(text) else text.strip().lower())
     return Gpu(
-        table.optional("name", lambda text: None if text == "none" else text) or "GPU",
+        table.optional("name", lambda text: "" if text == "none" else text) or "GPU",
         table.optional("compute_capability", lambda t: None if _is_blank(t) else _capability(t)),
         table.optional("vendor", _vendor) or ("amd" if gfx else "nvidia"),
         gfx,
