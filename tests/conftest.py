@@ -45,3 +45,10 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PATH", _SYSTEM_PATH)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("HEX_HOME", str(tmp_path_factory.mktemp("hex")))
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch, capfd):
+    from tests.support.world import World
+
+    return World(tmp_path, monkeypatch, capfd)

@@ -88,10 +88,11 @@ def junit(
     suites = ElementTree.Element("testsuites", counts)
     suites.append(suite)
     ElementTree.indent(suites)
-    return ElementTree.tostring(suites, encoding="us-ascii", xml_declaration=True).decode()
+    document: bytes = ElementTree.tostring(suites, encoding="us-ascii", xml_declaration=True)
+    return document.decode()
 
 
-def annotations(findings: Sequence[Finding], anchor: Path) -> str:
+def github(findings: Sequence[Finding], anchor: Path) -> str:
     def escaped(text: str) -> str:
         return "%0A".join(printable(line).replace("%", "%25") for line in text.split("\n"))
 

@@ -64,7 +64,7 @@ class Output:
             checked, unchecked = getattr(result, "checked", ()), getattr(result, "unchecked", ())
             print(ci_formats.junit(self.command, result.findings, checked, unchecked))
         else:
-            sys.stdout.write(ci_formats.annotations(result.findings, self._anchor()))
+            sys.stdout.write(ci_formats.github(result.findings, self._anchor()))
             views.summary(result, self.err)
         return True
 

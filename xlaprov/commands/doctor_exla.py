@@ -30,6 +30,7 @@ from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, no
 
 def examine_exla(context: Context, *, prove: bool) -> Examination | None:
     """None where the project has nothing to do with XLA."""
+    env = context.env
     if folder := standalone_folder(context):
         found = examine_standalone(context, folder)
         env = {**context.env, **found.variables}
@@ -40,7 +41,7 @@ def examine_exla(context: Context, *, prove: bool) -> Examination | None:
         return None
     scene, expected = scene_of(context, "install"), expectation_of(context)
     ProjectCheck(scene, expected, project).run()
-    findings, loads, env = scene.ledger.findings, scene.ledger.loads[:1], context.env
+    findings, loads = list(scene.ledger.findings), scene.ledger.loads[:1]
     installed = _installed(context)
     if installed and installed.runtime and installed.runtime_folder:
         env = {**env, **variables_for(installed, context.host, env).values}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from xlaprov.binary.identify import identify
 from xlaprov.checks.content import check_content, runs_on
-from xlaprov.checks.tensorflow_library import check_tensorflow_library, describe_tensorflow_library
+from xlaprov.checks.tensorflow import check_tensorflow_library, describe_tensorflow_library
 from xlaprov.commands.context import Context, absolute_path
 from xlaprov.commands.readiness import judge_load
 from xlaprov.commands.result import Result

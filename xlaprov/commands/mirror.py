@@ -163,7 +163,8 @@ def _builds(
         fix = "run `xlaprov lock` first, or name builds with --xla-version, --target and --platform"
         raise bad_input("there is no lock here to say what the mirror should hold", fix)
     places, builds = platforms or [context.platform], []
-    for version in versions or [wanted.version.value if wanted.version else None]:
+    default = [wanted.version.value if wanted.version else None]
+    for version in versions or default:
         catalog = catalog_for(context, wanted.artifact, version, fetch=True)
         offered = [
             b.target for b in catalog.builds if b.version == version and b.platform in places

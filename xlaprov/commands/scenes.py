@@ -61,7 +61,8 @@ def check_project(context: Context, scene: Scene, provision: Provision, because:
 def expectation_of(context: Context) -> Expectation:
     """What is wanted, with no look at the host: an audit may run far from the GPU."""
     wanted = wanted_in(context)
-    targets, because = (), ""
+    targets: tuple[Target, ...] = ()
+    because = ""
     if wanted.targets and wanted.targets.value and not _is_of_a_plugin(context, wanted.artifact):
         targets, because = wanted.targets.value, f"from {wanted.targets.source}"
     elif (

@@ -101,7 +101,7 @@ def _walk(within: Path, ledger: Ledger, deep: bool) -> Iterator[Subject]:
         if kind not in (None, PROJECT) or not deep:
             continue
         # A project examines its own dependencies and builds, but may hold other things too.
-        passed = ("deps", "_build", "cache", ".elixir_ls") if kind == PROJECT else ()
+        passed = ["deps", "_build", "cache", ".elixir_ls"] if kind == PROJECT else []
         passed += _NOT_OF_AN_IMAGE if "etc" in entries and "usr" in entries else ()
         for name in sorted(entries, reverse=True):
             if entries[name].is_dir(follow_symlinks=False):

@@ -27,7 +27,8 @@ class Fit:
 
 def fit(build: Build, host: Host, runtimes: Sequence[Runtime] | None = None) -> Fit:
     """`runtimes` are the sets to choose from, or None to rely on the host's own libraries."""
-    runtime, found = None, []
+    runtime = None
+    found: list[Finding] = []
     if runtimes is not None and build.target.accelerator == "cuda":
         runtime, found = _choose_runtime(build, host, runtimes)
         host = provided(host, runtime)

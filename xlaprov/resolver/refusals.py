@@ -99,10 +99,12 @@ def _toolkit(target: Target) -> int:
 def _no_such_target(
     catalog: Catalog, version: Version | None, builds: list[Build], target: Target, why: str
 ) -> Finding:
-    release, offered = _title(catalog, version), _listed(build.target for build in builds)
-    nearest = successor(builds, target)
+    release, nearest = _title(catalog, version), successor(builds, target)
+    newest = [build for build in builds if build.version == builds[-1].version]
+    offered = _listed(build.target for build in newest)
     ever = [build for build in catalog.builds if build.target == target]
     if not ever and (nearest is None or not target.cuda):
+        release, nearest = _title(catalog, builds[-1].version), successor(newest, target)
         message = f"upstream publishes no build called {target}; {release} has {offered}"
         fix = _BRING_YOUR_OWN + (", or pass --target cpu" if why else "")
         if nearest:
