@@ -21,8 +21,8 @@ from xlaprov.model.errors import FetchError
 from xlaprov.model.findings import Code, error
 from xlaprov.model.progress import Progress
 
-CONNECTIONS = 4
-RANGE_BYTES = 8 * MIB  # Each connection holds at most this much in memory.
+CONNECTIONS = 6
+RANGE_BYTES = 4 * MIB  # Each connection holds at most this much in memory.
 FIRST_BACK_OFF = 0.5
 _LONGEST_BACK_OFF = 15
 _LONGEST_RETRY_AFTER = 120

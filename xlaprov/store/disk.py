@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
 import stat
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from xlaprov.limits import KIB, MIB
 from xlaprov.model.errors import io_failure
 
 _FSYNC_ONE_BY_ONE = 256  # Files. For 8,574 it takes seven times as long as one syncfs.
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
+_LARGE_STRETCH = 8 * MIB
+_SMALLEST_STRETCH = 128 * KIB  # Smaller files are cheaper to write out all together.
+_SYNC_FILE_RANGE_WRITE = 2
 
 
 class Sharing(NamedTuple):
@@ -64,6 +68,28 @@ def local_io(place: Path) -> Iterator[None]:
 def write_all(descriptor: int, data: bytes | memoryview) -> None:
     while (written := os.write(descriptor, data)) < len(data):
         data = memoryview(data)[written:]
+
+
+class Appender:
+    """Sets the disk to work on a large file as it grows, which leaves the sync little to do."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._started = self._waiting = 0
+
+    def write(self, data: bytes | memoryview) -> None:
+        write_all(self._descriptor, data)
+        self._waiting += len(data)
+        self._write_behind(_LARGE_STRETCH)
+
+    def finish(self) -> None:
+        self._write_behind(_SMALLEST_STRETCH)
+
+    def _write_behind(self, at_least: int) -> None:
+        if self._waiting >= at_least:
+            if start := _linux_call("sync_file_range", "c_int", "c_int64", "c_int64", "c_uint"):
+                start(self._descriptor, self._started, self._waiting, _SYNC_FILE_RANGE_WRITE)
+            self._started, self._waiting = self._started + self._waiting, 0
 
 
 @contextlib.contextmanager
@@ -121,17 +147,23 @@ def sync_tree(root: Path, files: Sequence[str]) -> None:
 
 
 def _sync_file_system(folder: Path) -> bool:
-    if sys.platform != "linux":
-        return False
-    try:
-        import ctypes
-
-        syncfs = ctypes.CDLL(None, use_errno=True).syncfs
-    except (ImportError, OSError, AttributeError):
-        return False
+    syncfs = _linux_call("syncfs", "c_int")
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         # After a failure, which may be some other file's, each of ours is asked by itself.
-        return bool(syncfs(descriptor) == 0)
+        return syncfs is not None and syncfs(descriptor) == 0
     finally:
         os.close(descriptor)
+
+
+@functools.cache
+def _linux_call(name: str, *argument_types: str) -> Callable[..., int] | None:
+    """A function of the C library that `os` does not offer, or None where there is none."""
+    try:
+        import ctypes
+
+        function = getattr(ctypes.CDLL(None), name)
+    except (ImportError, OSError, AttributeError):
+        return None
+    function.argtypes = [getattr(ctypes, each) for each in argument_types]
+    return cast("Callable[..., int]", function)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -93,15 +94,20 @@ class Entry:
 
     def rows(self) -> list[tuple[str, int, str, int]]:
         """`files` as the receipt has them, which is quicker to load."""
-        _, listing = _read_receipt(self.folder)
         try:
-            rows: list[Any] = json.loads(b"[%b]" % listing.rstrip().replace(b"\n", b","))
+            listing = str(_read_receipt(self.folder)[1], "ascii").replace("\n", ",")
+            listing = f"[{listing}]"
+            rows: list[Any] = json.loads(listing)
         except ValueError:
             raise _damaged(self.folder, "cannot be understood") from None
         return rows
 
 
 def receipt_bytes(entry: Entry, contents: Contents) -> bytes:
+    return b"".join(receipt_lines(entry, contents.files))
+
+
+def receipt_lines(entry: Entry, files: Mapping[str, File]) -> Iterator[bytes]:
     """A header, a line for each file, and the digest of all that. No time, place or source."""
     header = {
         "format": FORMAT,
@@ -114,12 +120,16 @@ def receipt_bytes(entry: Entry, contents: Contents) -> bytes:
         "links": entry.links,
         "unpacked_size": entry.unpacked_size,
     }
-    lines = [json.dumps(header, sort_keys=True, separators=(",", ":"))]
-    for path, file in sorted(contents.files.items()):
-        flags = file.executable * _EXECUTABLE + file.hard_link * _HARD_LINK
-        lines.append(f'[{json.dumps(path)},{file.size},"{file.sha256}",{flags}]')
-    body = "\n".join([*lines, ""]).encode()
-    return body + _seal(body)
+    line = json.dumps(header, sort_keys=True, separators=(",", ":")).encode() + b"\n"
+    digest = hashlib.sha256(line)
+    yield line
+    for path in sorted(files):
+        size, sha256, executable, hard_link = files[path]
+        flags = executable * _EXECUTABLE + hard_link * _HARD_LINK
+        line = f'[{json.dumps(path)},{size},"{sha256}",{flags}]\n'.encode()
+        digest.update(line)
+        yield line
+    yield _seal(digest.hexdigest())
 
 
 def read_entry(folder: Path, *, archive: Path | None = None) -> Entry:
@@ -145,7 +155,7 @@ def read_entry(folder: Path, *, archive: Path | None = None) -> Entry:
         raise _damaged(folder, "cannot be understood") from None
 
 
-def _read_receipt(folder: Path) -> tuple[dict[str, Any], bytes]:
+def _read_receipt(folder: Path) -> tuple[dict[str, Any], memoryview]:
     path = folder / RECEIPT_FILE
     try:
         if not path.is_file() or os.path.getsize(path) > _RECEIPT_BYTES:
@@ -164,13 +174,13 @@ def _read_receipt(folder: Path) -> tuple[dict[str, Any], bytes]:
     if newer:
         message = f"its receipt has format {header['format']}; this xlaprov reads up to {FORMAT}"
         raise Refused(error(Code.NOT_CHECKED, message, "upgrade xlaprov", folder))
-    if data[seal_start:] != _seal(memoryview(data)[:seal_start]):
+    if data[seal_start:] != _seal(hashlib.sha256(memoryview(data)[:seal_start]).hexdigest()):
         raise _damaged(folder, "was edited or cut short")
-    return header, data[listing_start:seal_start]
+    return header, memoryview(data)[listing_start : seal_start - 1]
 
 
-def _seal(body: bytes | memoryview) -> bytes:
-    return b'{"receipt_sha256":"%b"}\n' % hashlib.sha256(body).hexdigest().encode()
+def _seal(digest: str) -> bytes:
+    return f'{{"receipt_sha256":"{digest}"}}\n'.encode()
 
 
 def _damaged(folder: Path, problem: str) -> Refused:

@@ -20,9 +20,8 @@ from xlaprov.store.entry import (
     ARCHIVE_FOLDER,
     RECEIPT_FILE,
     SIDE_FILE,
-    TREE_FOLDER,
     Entry,
-    receipt_bytes,
+    receipt_lines,
 )
 from xlaprov.store.member import BadArchive
 from xlaprov.store.obtain import Accept, Damaged, Item, Obtained, judged, look_up
@@ -147,10 +146,8 @@ class Intake:
     ) -> tuple[Entry, list[Finding]]:
         """Judges the library and writes the receipt while the disk catches up."""
         names = sorted(received.contents.files)
-        archive = f"{ARCHIVE_FOLDER}/{self.item.filename}"
         with ThreadPoolExecutor(1) as background:
-            written = [archive, *(f"{TREE_FOLDER}/{name}" for name in names)]
-            synced = background.submit(disk.sync_tree, staging.entry, written)
+            synced = background.submit(disk.sync_tree, staging.tree, names)
             try:
                 entry = self._describe(staging, received)
                 findings = judged(entry.binary, self.accept, str(source))
@@ -163,9 +160,11 @@ class Intake:
             with disk.created(staging.entry / SIDE_FILE, staging.sharing, writable=True) as file:
                 disk.write_all(file, side)
             with disk.created(staging.entry / RECEIPT_FILE, staging.sharing) as file:
-                disk.write_all(file, receipt_bytes(entry, received.contents))
+                with open(file, "wb", closefd=False) as receipt:
+                    receipt.writelines(receipt_lines(entry, received.contents.files))
                 disk.sync(file)
-            disk.sync(staging.entry)
+            for path in (staging.archive, staging.archive.parent, staging.entry):
+                disk.sync(path)
             synced.result()
         return entry, findings
 

@@ -96,9 +96,10 @@ def _pour(
 ) -> None:
     _check_size(stream.size or 0, source, expected)
     with disk.created(staging.archive, staging.sharing) as descriptor:
+        archive = disk.Appender(descriptor)
         for chunk in stream.chunks:
             _check_size(reader.size + len(chunk), source, expected)
-            disk.write_all(descriptor, chunk)
+            archive.write(chunk)
             reader.feed(chunk)
             # Reading on is worth it only to compare a digest, and only if the end is in sight.
             if reader.fault and not (expected.sha256 and (stream.size or expected.size)):

@@ -10,12 +10,12 @@ import errno
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from xlaprov import limits
 from xlaprov.store.contents import Contents, File
-from xlaprov.store.disk import UMASK, Sharing, write_all
+from xlaprov.store.disk import UMASK, Appender, Sharing
 from xlaprov.store.member import BadArchive, Kind, Member, bad_member
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -43,17 +43,11 @@ class Sink:
 
 
 class FolderSink(Sink):
-    """Writes under `root`, which must be empty. `written` hears of each file before it closes."""
+    """Writes under `root`, which must be empty."""
 
-    def __init__(
-        self,
-        root: Path,
-        sharing: Sharing = UMASK,
-        written: Callable[[int], None] = lambda descriptor: None,
-    ) -> None:
+    def __init__(self, root: Path, sharing: Sharing = UMASK) -> None:
         self._root = f"{root}/"
         self._sharing = sharing
-        self._written = written
 
     def folder(self, path: str) -> None:
         os.mkdir(self._root + path, 0o755)
@@ -64,10 +58,11 @@ class FolderSink(Sink):
         descriptor = os.open(self._root + path, _CREATE, 0o755 if executable else 0o644)
         try:
             self._sharing.open_file(descriptor, executable=executable)
+            file = Appender(descriptor)
             for chunk in chunks:
                 digest.update(chunk)
-                write_all(descriptor, chunk)
-            self._written(descriptor)
+                file.write(chunk)
+            file.finish()
         finally:
             os.close(descriptor)
         return digest.hexdigest()
