@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.binaries import elf
 from tests.support.mix import Project, mix_lock, unpack
-from tests.support.world import A100, GTX_1650, snapshot, stand_in
+from tests.support.world import A100, GTX_1650, checksum_text, snapshot, stand_in
 
 ERAS = [
     ("0.1.0", "0.1.0", "cuda111"),
@@ -57,8 +57,6 @@ def write(path, data):
 
 def replace_archive(project):
     """A new download that checksum.txt vouches for, under a tree that EXLA will keep."""
-    from tests.support.world import checksum_text
-
     write(project.archive("cuda12"), stand_in("cuda12", "0.9.1", payload=b"rebuilt"))
     (project.deps / "xla/checksum.txt").write_text(checksum_text([project.archive("cuda12")]))
 

@@ -32,6 +32,7 @@ def archives(request):
 
 def test_healthy_swapped_found_repaired_guarded(world, archives):
     project = world.project("0.2.0", "0.1.0", [], sparse=True)
+    project.xla_symbols = ()  # The real libraries are plugins, which export none.
     for target, data in archives.items():
         world.publish(target, "0.2.0", data=data)
 

@@ -8,6 +8,7 @@ import tarfile
 
 from tests.support.binaries import elf
 
+XLA_SYMBOL = "_ZN3xla9ShapeUtil9MakeShapeEv"
 C_SOURCE = b"// exla.cc\n"
 
 
@@ -46,6 +47,8 @@ def unpack(archive, folder):
 
 
 class Project:
+    xla_symbols = (XLA_SYMBOL,)
+
     def __init__(self, world, folder, xla, exla, *, sparse=False, deps=None, build=None):
         self.world, self.folder, self.xla, self.exla = world, folder, xla, exla
         self.deps, self.build = deps or folder / "deps", build
@@ -110,7 +113,7 @@ class Project:
         era, twin = number(self.exla), self.cached_nif(target)
         link = priv / ("xla_extension/lib" if era >= (0, 6, 0) else "lib")
         link.parent.mkdir(parents=True)
-        nif = elf(imports=["_ZN3xla9ShapeUtil9MakeShapeEv", "enif_alloc"], glibcxx="3.4.21")
+        nif = elf(imports=[*self.xla_symbols, "enif_alloc"], glibcxx="3.4.21")
         if era < (0, 2, 0):
             (priv / "libexla.so").write_bytes(nif)
         elif twin.exists():

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from tests.support.archives import extension_archive, member, tar_archive, tar_bytes
 from tests.support.binaries import elf, macho
-from tests.support.mix import Project, archive_name
+from tests.support.mix import XLA_SYMBOL, Project, archive_name
 from xlaprov.cli.main import main
 
 LINUX = "x86_64-linux-gnu"
-XLA_SYMBOL = "_ZN3xla9ShapeUtil9MakeShapeEv"
 CHECKOUT = Path(__file__).parents[2]
 
 # The machine of the report that this project exists for.

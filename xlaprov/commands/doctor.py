@@ -70,11 +70,13 @@ def doctor(
     context = Context(settings)
     project_named = context.read.one("project", str) is not None
     everything = not (python or pid is not None or project_named)
-    examined = [examine_process(pid, context.env)] if pid is not None else []
+    examined = [examine_process(pid, context.env, host=context.host)] if pid is not None else []
     if (everything or project_named) and (exla := examine_exla(context, prove=prove)):
         examined.append(exla)
     if everything or python:
-        examined += examine_python(_interpreter(python), context.host, context.env, prove=prove)
+        examined += examine_python(
+            _interpreter(python), context.host, context.env, prove=prove, here=context.is_here
+        )
     findings = [each for examination in examined for each in examination.findings]
     if not examined:
         message = "no EXLA project, JAX or TensorFlow was found to examine"

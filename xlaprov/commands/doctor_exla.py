@@ -77,7 +77,7 @@ def _judged(
         except NoMatchingBuild as refusal:
             findings += refusal.findings
     findings += judge_load(context, load, env, absent=Severity.ERROR)
-    findings += check_flags(env, [load.library])
+    findings += check_flags(env, [load.library], on_gpu=load.binary.accelerator != "cpu")
     if prove:
         proof = proving.prove(load.library, load.binary, env)
         findings += proof.findings

@@ -148,7 +148,8 @@ def own_file_faults(build: Build, entry: Entry) -> list[Finding]:
 def _record(store: Store, key: str, sha256: str) -> None:
     """So that later commands find the build without being told its digest again."""
     with suppress(LocalIOError, Refused):
-        if store.recorded(key) is None:
+        if store.recorded(key) != sha256:
+            store.forget(key)
             store.record(key, sha256)
 
 

@@ -1,0 +1,99 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.world import stand_in
+
+INSTALL = ("install", "--target", "cuda111", "--dest")
+
+
+@pytest.fixture
+def copy(world):
+    world.publish("cuda111")
+    world.ok(*INSTALL, world.root / "built")
+    shutil.rmtree(world.home / ".cache")
+    return (world.root / "built").rename(world.root / "moved 'here'")
+
+
+def everything(folder):
+    def facts(path):
+        content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+        return content, path.lstat().st_mode, path.lstat().st_mtime
+
+    return {path.relative_to(folder): facts(path) for path in (folder, *folder.rglob("*"))}
+
+
+def test_it_is_the_same_whatever_made_it_and_anyone_can_read_it(world, copy):
+    world.publish("cuda111", "0.4.3", data=stand_in("cuda111"))
+    world.ok("install", "--xla-version", "0.4.3")
+    umask = os.umask(0o077)
+    try:
+        world.ok(*INSTALL, world.root / "again")
+    finally:
+        os.umask(umask)
+    assert everything(copy) == everything(world.root / "again")
+    for path in copy.rglob("*"):
+        assert path.stat().st_mode & 0o777 in (0o644, 0o755)
+        assert path.resolve().is_relative_to(copy)
+
+
+def test_it_works_with_no_store(world, copy):
+    variables = world.ok("env", "--project", copy).json["env"]
+    assert Path(variables["XLA_EXTENSION_DIR"], "lib/libxla_extension.so").is_file()
+    assert list(Path(variables["XLA_CACHE_DIR"]).glob("0.4.4/cache/download/*cuda111.tar.gz"))
+    world.ok("audit", copy, "--strict")
+    assert world.process("run", "--project", copy, "--", "true").status == 0
+    assert world("audit", copy, "--target", "cuda12").codes() == ["target-mismatch"]
+    assert not world.store.exists()
+
+
+@pytest.mark.parametrize(
+    "shell", ["sh", "bash", pytest.param("zsh", marks=pytest.mark.tools("zsh"))]
+)
+def test_its_env_file_finds_its_own_folder(world, copy, shell):
+    script = 'set -eu; . "$1/env.sh"; echo "$XLA_TARGET $XLA_CACHE_DIR $XLA_EXTENSION_DIR"'
+    shown = subprocess.run(
+        [shell, "-c", script, "-", copy], capture_output=True, text=True, check=True
+    )
+    assert shown.stdout == f"cuda111 {copy} {copy}/tree/xla_extension\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["tree/**/shape.h", "*/cache/download/*", "env.sh", "receipt.jsonl"]
+)
+def test_damage_is_found_and_repaired(world, copy, name):
+    next(copy.glob(name)).write_bytes(b"edited")
+    for words in (("audit", copy), ("env", "--project", copy), (*INSTALL, copy)):
+        assert world(*words).status == 1
+    world.ok(*INSTALL, copy, "--repair")
+    world.ok("audit", copy)
+
+
+def test_another_build_replaces_it_only_with_repair_and_other_files_stay(world, copy):
+    (copy / "notes.txt").write_text("mine")
+    world.publish("cpu", "0.3.0")
+    other = ("install", "--target", "cpu", "--xla-version", "0.3.0", "--dest", copy)
+    assert world(*other).codes() == ["stale-cache"]
+    world.ok(*other, "--repair")
+    assert not (copy / "0.4.4").exists()
+    assert (copy / "notes.txt").read_text() == "mine"
+
+
+def test_it_overwrites_nothing_of_the_users(world, copy):
+    (world.home / "env.sh").write_text("mine")
+    assert world(*INSTALL, world.home, "--repair").status == 2
+    assert (world.home / "env.sh").read_text() == "mine"
+
+
+def test_an_own_archive_leaves_no_path_of_the_builder(world):
+    archive = world.home / "own.tar.gz"
+    archive.write_bytes(stand_in("cuda111"))
+    copy = world.root / "copy"
+    world.ok("install", "--archive", archive, "--xla-version", "0.4.4", "--dest", copy)
+    texts = [path.read_bytes() for path in copy.iterdir() if path.is_file()]
+    assert not any(bytes(world.root) in text for text in texts)
+    world.setenv(**world.ok("env", "--project", copy).json["env"])
+    assert world.process("run", "--project", copy, "--", "true").status == 0
