@@ -34,6 +34,7 @@ LOGS = {
         "gzip: stdin: not in gzip format\ntar: Child returned status 1",
     ],
     "tree-modified": [
+        "cache/xla_extension/include/xla/a.h:3:10: fatal error: 'zlib.h' file not found",
         "c_src/exla/exla.cc:9:10: fatal error: xla/shape.h: No such file or directory",
         f"{NIF}'/srv/shop/libxla_extension.so: file too short'",
     ],
@@ -72,9 +73,12 @@ LOGS = {
     ],
     "not-installed": ["error: linking with `cc` failed\nld: cannot find -lxla_extension"],
     "wrong-target-name": [
+        "Could not find a version that satisfies the requirement jaxlib==0.4.1+cuda9 "
+        "(from versions: 0.4.1+cuda11.cudnn86)",
         'expected XLA_TARGET to be one of "cpu", "cuda", "cuda12", but got: "cuda120"',
     ],
     "no-prebuilt-for-platform": [
+        'File "/Users/me/env/site-packages/jax/x.py", line 9\nUnknown backend gpu',
         "no precompiled XLA archive available for this target: x86_64-linux-musl-cpu.",
         '** (MatchError) no match of right hand side value: {"aarch64", "windows"}',
         "ERROR: No matching distribution found for jax-cuda12-plugin==0.6.2",
@@ -85,6 +89,7 @@ LOGS = {
         "[SSL: CERTIFICATE_VERIFY_FAILED]\nERROR: No matching distribution found for jaxlib",
     ],
     "os-runtime-too-old": [
+        "ImportError: libgomp.so.1: cannot allocate memory in static TLS block",
         f"{NIF}'libm.so.6: version `GLIBC_2.29' not found (required by libxla_extension.so)'",
         "dlopen(libexla.so, 2): Symbol not found: __ZNSt3__15mutex4lockEv\n"
         "Referenced from: libxla_extension.so (which was built for Mac OS X 13.1)",
@@ -94,6 +99,8 @@ LOGS = {
         "Invalid argument",
     ],
     "compiler-mismatch": [
+        "shape.h:19:10: fatal error: 'optional' file not found",
+        "cache/xla_extension/include/xla/hlo.pb.h:17:2: error: unknown type name",
         f"g++: error: unrecognized command line option '-std=c++17'\n{NOT_COMPILED}",
         "cache/xla_extension/include/xla/a.h:12:7: error: a template argument list is expected "
         "after a name prefixed by the template keyword",
@@ -133,6 +140,8 @@ LOGS = {
         "no kernel image is available for execution on the device",
     ],
     "cuda-mismatch": [
+        "Could not load dynamic library 'libcusolver.so.10'",
+        "operation gpusolverDnCreate(&handle) failed: cuSolver internal error",
         "CUDA backend failed to initialize: Found CUDA version 11070, but JAX was built against "
         "version 11080, which is newer.",
         f"Successfully opened dynamic library libcublas.so.11\n"
@@ -148,6 +157,7 @@ LOGS = {
         f"{NIF}'libxla_extension.so: undefined symbol: cudnnBackendPopulateCudaGraph'",
     ],
     "cuda-library-missing": [
+        f"Could not load library libcudnn_ops_infer.so.8. Error: {not_opened('libcuda.so')}",
         f"{NIF}'{not_opened('libnvshmem_host.so.3')}'",
         f"{NIF}'libxla_extension.so: undefined symbol: ncclMemFree'",
         "\tnvshmem_transport_ibrc.so.3 => not found",
@@ -156,6 +166,7 @@ LOGS = {
         "Could not load dynamic library 'cudnn64_8.dll'; dlerror: cudnn64_8.dll not found",
     ],
     "library-shadowing": [
+        "No module named 'jax.numpy'; 'jax' is not a package",
         "libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4, version libnvJitLink.so.12",
         f"{PLUGIN_FAILED}\nUnable to load cuSPARSE. Is it installed?\n{NO_PLUGIN}",
     ],
@@ -164,6 +175,7 @@ LOGS = {
         "No PTX compilation provider is available. Neither ptxas/nvlink nor nvjtlink is available.",
     ],
     "ptxas-mismatch": [
+        "nvlink fatal : Value 'sm_89' is not defined for option 'arch'",
         "ptxas exited with non-zero error code 65280, output: fatal   : Unsupported .version 8.4; "
         "current version is '8.2'",
         "Falling back to the CUDA driver for PTX compilation; ptxas does not support CC 8.9",
@@ -171,6 +183,10 @@ LOGS = {
         "12.5.82.",
     ],
     "package-version-skew": [
+        "jaxlib is version 0.1.60, but this version of jax requires version 0.1.62.",
+        "NotFoundError: /opt/ops/_resample.so: undefined symbol: _ZN10tensorflow6Tensor4DumpEv",
+        "Because shop depends on nx ~> 0.9 and tagger needs 0.7, version solving failed.",
+        "** (UndefinedFunctionError) function Nx.Defn.Tree.walk/3 is undefined or private",
         "jaxlib is version 0.4.30, but this version of jax requires version >= 0.4.36.",
         "jaxlib version 0.5.3 is newer than and incompatible with jax version 0.5.1.",
         f"{PLUGIN_FAILED}\nmodule 'jaxlib.xla_client' has no attribute 'register'\n{NO_PLUGIN}",
@@ -189,6 +205,7 @@ LOGS = {
     "stalled": ["This thread has been waiting for 10 seconds and may be stuck"],
     "io-failed": [f"{NOT_COMPILED}\n** (Mix) failed to extract xla archive, reason: :enospc"],
     "harmless-message": [
+        "NCCL INFO NET/Plugin: libnccl-net.so: cannot open shared object file",
         tensorflow_misses("libnvinfer.so.7"),
         "Unable to initialize backend 'rocm': module 'jaxlib.xla_extension' has no attribute "
         "'GpuAllocatorConfig'",

@@ -13,7 +13,7 @@ import re
 import string
 from dataclasses import dataclass
 
-_GAP = 240  # One to a pattern: two would multiply, and be a hundred times slower on a bad log.
+GAP = 240  # One to a pattern: two would multiply, and be a hundred times slower on a bad log.
 _SPACES = " {0,40}"
 
 _KINDS = {
@@ -49,7 +49,7 @@ class Pattern:
     kinds: dict[str, re.Pattern[str]]
 
     @classmethod
-    def parse(cls, text: str) -> Pattern:
+    def parse(cls, text: str, gap: int = GAP) -> Pattern:
         parts = _TOKEN.split(text)
         literals, tokens = parts[::2], parts[1::2]
         phrases = _telling_phrases(literals, [each for each in tokens if each.startswith("<")])
@@ -61,7 +61,7 @@ class Pattern:
         if any(kind not in _KINDS for _, kind in values):
             raise ValueError(f"a value in {text!r} is none of the kinds {', '.join(_KINDS)}")
         source = "".join(
-            _token(part) if index % 2 else _literal(part) for index, part in enumerate(parts)
+            _token(part, gap) if index % 2 else _literal(part) for index, part in enumerate(parts)
         )
         try:
             regex = re.compile(source)
@@ -85,9 +85,9 @@ def _telling_phrases(literals: list[str], choices: list[str]) -> tuple[tuple[byt
     return tuple(sorted(telling, key=lambda group: (len(group), -len(group[0]))))
 
 
-def _token(token: str) -> str:
+def _token(token: str, gap: int) -> str:
     if token == "...":
-        return f".{{0,{_GAP}}}?"
+        return f".{{0,{gap}}}?"
     if token.startswith("<"):
         return f"(?:{'|'.join(map(_literal, token[1:-1].split('|')))})"
     name, kind = token[1:-1].split(":")

@@ -26,6 +26,7 @@ class Weighed:
     position: int
     observed: str  # The message without its reasoning
     cause: Cause
+    guess: bool
 
 
 def setting_of(scan: Scan, given: Values) -> dict[str, str]:
@@ -53,7 +54,9 @@ def rank(
         _confirmed(_weigh(reading, group, remedies), problems)
         for (_, reading), group in groups.items()
     ]
-    return _consequences_set_back(sorted(weighed, key=lambda each: (-each.weight, each.position)))
+    ordered = sorted(weighed, key=lambda each: (-each.weight, each.position))
+    # A guess is worth showing only when there is nothing better.
+    return _consequences_set_back(ordered[:1] + [each for each in ordered[1:] if not each.guess])
 
 
 def _weigh(
@@ -75,7 +78,8 @@ def _weigh(
         signature=first.signature.id,
         alternatives=tuple(Alternative(code, remedies[code].phrase) for code in reading.also),
     )
-    return Weighed(reading.weight, first.first, fill(reading.message, rows), cause)
+    observed = fill(reading.message, rows)
+    return Weighed(reading.weight, first.first, observed, cause, first.signature.guess)
 
 
 def _severity(weight: int) -> Severity:
@@ -92,7 +96,7 @@ def _confirmed(item: Weighed, problems: Sequence[Finding]) -> Weighed:
     """A fault that was found on the host settles a choice between causes."""
     cause = item.cause
     problem = next((each for each in problems if each.code in _possible(cause)), None)
-    if problem is None or not cause.alternatives:
+    if problem is None or item.guess or not cause.alternatives:
         return item
     settled = replace(
         cause,
@@ -148,6 +152,8 @@ def verdict(
     found = f"{remedies[cause.code].phrase} ({cause.code}, line {cause.line})"
     if cause.code is Code.STALLED:
         return f"The log does not show a cause: {found}."
+    if ranked[0].guess:
+        return f"The cause is not known; going only by the words of one line, perhaps {found}."
     if weight < IS_A_WARNING:
         return f"The log shows a failure but not its cause; one possibility is that {found}."
     if weight < IS_A_SYMPTOM:

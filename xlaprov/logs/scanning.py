@@ -86,6 +86,15 @@ class _Block:
         text = self.shown(left, right, " ")
         return ("..." if left > line_start else "") + text + ("..." if right < line_end else "")
 
+    def around(self, spans: Iterable[tuple[int, int]]) -> bytearray:
+        """A message accounts for its own lines, or for its neighbourhood in a very long one."""
+        covered = bytearray(len(self.text))
+        for start, end in spans:
+            left = max(self.starts[self.row(start)], start - 2 * _QUOTED_BEFORE)
+            right = min(self.starts[self.row(end - 1) + 1], end + 2 * _QUOTED_AFTER)
+            covered[left:right] = b"\1" * (right - left)
+        return covered
+
     def value(self, match: re.Match[str], name: str, kind: re.Pattern[str]) -> str:
         """At either end of a match, a value may have run on into the neighbouring line."""
         start, end = match.span(name)
@@ -132,14 +141,17 @@ def _blocks(pieces: Iterable[str]) -> Iterator[tuple[_Block, int, int]]:
 class _Scanner:
     def __init__(self, signatures: Iterable[Signature]) -> None:
         self.result = Scan()
-        self._variants: list[tuple[Signature, Pattern, dict[tuple[str, ...], Sighting]]] = [
+        searches: list[tuple[Signature, Pattern, dict[tuple[str, ...], Sighting]]] = [
             (signature, pattern, {}) for signature in signatures for pattern in signature.patterns
         ]
+        self._variants = [each for each in searches if not each[0].guess]
+        self._guesses = [each for each in searches if each[0].guess]
         self._alarm_shapes: set[frozenset[bytes]] = set()
 
     def read(self, block: _Block, start: int, end: int) -> None:
         vocabulary = b" ".join(phrases_in(block.lower))
         known: list[tuple[int, int]] = []
+        harmless: list[tuple[int, int]] = []
         for signature, pattern, variants in self._variants:
             # A bare keyword is wanted only once, and says nothing about the line that it is on.
             is_keyword = not signature.readings and not pattern.kinds
@@ -148,8 +160,11 @@ class _Scanner:
             for match in pattern.regex.finditer(block.lower):
                 if not is_keyword:
                     known.append(match.span())
+                if signature.is_usually_harmless:
+                    harmless.append(match.span())
                 if start <= match.start() < end:
                     self._note(block, match, signature, pattern, variants)
+        self._note_guesses(block, range(start, end), vocabulary, harmless)
         self._note_alarms(block, range(start, end), vocabulary, known)
         self.result.length = block.offset + len(block.text)
 
@@ -175,6 +190,17 @@ class _Scanner:
         sighting.count += 1
         sighting.last = position
 
+    def _note_guesses(
+        self, block: _Block, owned: range, vocabulary: bytes, harmless: list[tuple[int, int]]
+    ) -> None:
+        """A guess leaves its line unrecognised, and is not made about a harmless message."""
+        searches = [each for each in self._guesses if each[1].may_match(vocabulary)]
+        covered = block.around(harmless) if searches else b""
+        for signature, pattern, variants in searches:
+            for match in pattern.regex.finditer(block.lower):
+                if match.start() in owned and not any(covered[match.start() : match.end()]):
+                    self._note(block, match, signature, pattern, variants)
+
     def _note_alarms(
         self, block: _Block, owned: range, vocabulary: bytes, known: list[tuple[int, int]]
     ) -> None:
@@ -189,12 +215,7 @@ class _Scanner:
         ]
         if not alarms:
             return
-        # A known message accounts for its own lines, or for its neighbourhood in a very long one.
-        covered = bytearray(len(block.text))
-        for start, end in known + [each.span() for each in _NO_ALARM.regex.finditer(block.lower)]:
-            left = max(block.starts[block.row(start)], start - 2 * _QUOTED_BEFORE)
-            right = min(block.starts[block.row(end - 1) + 1], end + 2 * _QUOTED_AFTER)
-            covered[left:right] = b"\1" * (right - left)
+        covered = block.around(known + [m.span() for m in _NO_ALARM.regex.finditer(block.lower)])
         for start, end in sorted(alarms):
             if covered[start] or start not in owned or len(unrecognised) == _MOST_UNRECOGNISED:
                 continue

@@ -9,7 +9,7 @@ from functools import cache
 from xlaprov.inputs.bundled import bundled_table
 from xlaprov.inputs.table import Table
 from xlaprov.logs.conditions import Condition, placeholders
-from xlaprov.logs.patterns import Pattern
+from xlaprov.logs.patterns import GAP, Pattern
 from xlaprov.logs.setting import STACKS, is_setting
 from xlaprov.model.findings import Code
 
@@ -24,10 +24,12 @@ FILES = (
     "packages",
     "running",
     "failures",
+    "guesses",
     "harmless",
     "context",
 )
 _FORMAT = 1
+_GUESS_GAP = 48  # Common words mean something only when they are close together.
 _READING_KEYS = ("code", "weight", "message", "because", "fix", "also")
 
 
@@ -59,6 +61,11 @@ class Signature:
     id: str
     patterns: tuple[Pattern, ...]
     readings: tuple[Reading, ...]
+    guess: bool = False  # It knows the words of a family of messages, and no one message.
+
+    @property
+    def is_usually_harmless(self) -> bool:
+        return bool(self.readings) and self.readings[-1].code is Code.HARMLESS_MESSAGE
 
 
 @dataclass(frozen=True)
@@ -109,8 +116,10 @@ def _remedies(file: Table) -> dict[Code, Remedy]:
 
 def _signature(table: Table) -> Signature:
     has_meaning = "code" in table.data
-    table.allow_only(("id", "match", *(("only", "case", *_READING_KEYS) if has_meaning else ())))
-    name, patterns = table.required("id", str), table.each("match", Pattern.parse)
+    meaning_keys = ("guess", "only", "case", *_READING_KEYS) if has_meaning else ()
+    table.allow_only(("id", "match", *meaning_keys))
+    name, guess = table.required("id", str), table.flag("guess")
+    patterns = table.each("match", lambda text: Pattern.parse(text, _GUESS_GAP if guess else GAP))
     if not patterns:
         raise table.fault("match", "is missing", "add the message to look for")
     if not has_meaning:
@@ -125,9 +134,8 @@ def _signature(table: Table) -> Signature:
         also=table.each("also", Code),
         when=table.each("only", Condition.parse),
     )
-    return Signature(
-        name, patterns, (*(_case(each, usual) for each in table.tables("case")), usual)
-    )
+    cases = (_case(each, usual) for each in table.tables("case"))
+    return Signature(name, patterns, (*cases, usual), guess)
 
 
 def _case(table: Table, usual: Reading) -> Reading:
