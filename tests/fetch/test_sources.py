@@ -58,6 +58,7 @@ def test_nothing_prints_a_credential():
     "mirror",
     [
         "s3://bucket/x",
+        "https://me:12/secret@one.test",
         "https://",
         "https://me:se/cret@one.test",
         "https://me:se#cret@one.test",

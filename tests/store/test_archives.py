@@ -17,7 +17,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.store.storing import ARCHIVE, CPU_LIBRARY, files_under, sha256
-from tests.support.archives import LIBRARY, member, tar_archive, tar_bytes, wheel_archive
+from tests.support.archives import (
+    LIBRARY,
+    member,
+    real_shape_archive,
+    tar_archive,
+    tar_bytes,
+    wheel_archive,
+)
 from xlaprov import limits
 from xlaprov.fetch import inflate
 from xlaprov.model.errors import Refused
@@ -120,6 +127,17 @@ def test_it_agrees_on_what_the_tar_program_writes(tmp_path, format):
     assert ours(tar) == tarfiles(tar)
 
 
+@pytest.mark.real
+@pytest.mark.heavy
+def test_it_agrees_on_an_archive_of_the_real_shape():
+    with tarfile.open(real_shape_archive(), "r|gz") as archive:
+        files = (each for each in archive if each.isreg())
+        expected = {each.name: sha256(archive.extractfile(each).read()) for each in files}
+    found = survey(real_shape_archive(), []).files
+    assert {name: file.sha256 for name, file in found.items()} == expected
+    assert len(found) == 8574
+
+
 def test_it_agrees_on_rarer_headers():
     plain = tar_bytes([member("a", b"data")])
     for tar in (
@@ -128,6 +146,7 @@ def test_it_agrees_on_rarer_headers():
         with_pax(**{"SCHILY.xattr.com.apple.provenance": "\x01\n\x00="}),
         tarfile.TarInfo.create_pax_global_header({"comment": "a git commit"}) + plain,
         plain[:1024],
+        gzip.decompress(ARCHIVE),  # Laid out as by Bazel's pkg_tar, which writes with tarfile
     ):
         assert ours(tar) == tarfiles(tar)
 

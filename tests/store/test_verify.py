@@ -19,6 +19,7 @@ from tests.store.storing import (
 from tests.support.archives import LIBRARY, member, tar_archive
 from xlaprov.model.errors import LocalIOError, Refused
 from xlaprov.store import export, verify
+from xlaprov.store.claims import claim
 from xlaprov.store.entry import RECEIPT_FILE, SIDE_FILE, TREE_FOLDER, read_entry
 from xlaprov.store.export import check_copy, copy_file, place_archive
 from xlaprov.store.survey import survey, unpack_to
@@ -219,6 +220,15 @@ def test_a_different_file_is_refused_until_it_is_set_aside(store, entry, upstrea
     assert upstream.read_bytes() == ARCHIVE
     assert os.lstat(told.path).st_ino == inode
     assert list(map(str, store.leftovers())) == [told.path]
+
+
+def test_a_draft_that_a_killed_copy_left_is_cleared_up(entry, upstream):
+    upstream.parent.mkdir(parents=True)
+    with claim(upstream.parent, export._DRAFT) as dead:
+        (dead / "copy").write_bytes(ARCHIVE[:1000])
+    with claim(upstream.parent, export._DRAFT) as living:
+        place_archive(entry, upstream, repair=False)
+        assert set(upstream.parent.iterdir()) == {living, upstream}
 
 
 def test_copy_file_replaces_and_keeps_the_executable_bit(entry, upstream):

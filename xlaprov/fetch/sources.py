@@ -58,6 +58,8 @@ def _located(network: Network, base: str, below: str, token: str | None) -> Sour
         parts.port  # noqa: B018 - raises ValueError unless it is a number
     except ValueError:
         raise _bad_url(base, "is not a valid URL") from None
+    if "@" in base and "@" not in parts.netloc and ":" in parts.netloc:
+        raise _bad_url(base, "has an @ after its host, as if a password held a slash")
     if parts.scheme == "file" and parts.netloc in ("", "localhost"):
         return FileSource(Path(unquote(parts.path), below))
     if parts.scheme not in ("http", "https") or not parts.hostname:
@@ -71,7 +73,8 @@ def _bad_url(url: str, problem: str) -> UsageError:
     shown = re.sub(r"(?s)(?<=://).*@", "", url).partition("?")[0]
     return bad_input(
         f"{shown!r} {problem}",
-        "give an http(s) URL or a folder; in a password, write / # ? as %2F %23 %3F",
+        "give an http(s) URL or a folder; "
+        "in a password write / # ? as %2F %23 %3F, and in a path @ as %40",
     )
 
 

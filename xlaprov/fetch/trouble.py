@@ -89,7 +89,8 @@ def from_connecting(failure: Exception, host: str, proxy_variable: str | None) -
         if isinstance(cause, ssl.SSLError):
             cut = isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError)
             fix = "check that the port speaks HTTPS; a proxy's own URL usually begins http://"
-            return Trouble(f"TLS failed with {host} ({cause.reason})", fix, passing=cut)
+            reason = getattr(cause, "reason", None) or type(cause).__name__
+            return Trouble(f"TLS failed with {host} ({reason})", fix, passing=cut)
     unresolved = next((each for each in causes if isinstance(each, socket.gaierror)), None)
     reasons = (each.strerror for each in causes if isinstance(each, OSError) and each.strerror)
     reason = next(reasons, "no answer in time")

@@ -23,6 +23,7 @@ _HEARTBEAT_SECONDS = 10
 _SILENCE_MEANS_DEAD = 3600  # Generous, because the clocks of a fleet differ.
 _SILENCE_MEANS_STUCK = 60
 _POLL_SECONDS = 0.05
+_MOST_HANDOVERS = 100
 
 
 @contextlib.contextmanager
@@ -80,7 +81,7 @@ def turn(path: Path, sharing: Sharing, waiting: Callable[[], None]) -> Iterator[
 
 def _await_lock(path: Path, sharing: Sharing, waiting: Callable[[], None]) -> int | None:
     announced = False
-    while True:
+    for _ in range(_MOST_HANDOVERS):
         try:
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
         except PermissionError:
@@ -102,6 +103,7 @@ def _await_lock(path: Path, sharing: Sharing, waiting: Callable[[], None]) -> in
             if locked is None or os.fstat(descriptor).st_nlink:
                 cleanup.pop_all()
                 return descriptor
+    return None
 
 
 def _try_lock(descriptor: int, kind: int) -> bool | None:

@@ -24,7 +24,10 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 def copy_file(source: Path, destination: Path, *, sync: bool = True) -> None:
-    """Atomic, and a reflink where it can be. The copy keeps the mtime and the executable bit."""
+    """Atomic, and a reflink where it can be. The copy keeps the mtime and the executable bit.
+
+    Without `sync` it suits filling a private folder, which the caller syncs or deletes whole.
+    """
     with local_io(destination), _drafted(source, destination.parent, sync=sync) as publish:
         publish(destination)
 
@@ -99,6 +102,8 @@ def _set_aside(entry: Entry, path: Path) -> Path:
 def _drafted(source: Path, folder: Path, *, sync: bool) -> Iterator[Callable[[Path], None]]:
     """Yields the function that gives a finished copy in `folder` its name."""
     sharing = _make_folder(folder)
+    if sync:
+        _sweep(folder)
     with source.open("rb") as original, _draft(folder) as (copy, name):
         found = os.fstat(original.fileno())
         _copy_bytes(original.fileno(), copy)
@@ -120,10 +125,6 @@ def _draft(folder: Path) -> Iterator[tuple[int, Callable[[Path], None]]]:
     """A file with no name, which a kill cannot leave behind; else one that the next run removes."""
     from xlaprov.store import claims
 
-    for stale in folder.glob(f"{_DRAFT}.*"):
-        if claims.is_abandoned(stale):
-            with contextlib.suppress(OSError):
-                disk.delete(stale)
     with contextlib.ExitStack() as stack:
 
         def named() -> Path:
@@ -148,6 +149,14 @@ def _draft(folder: Path) -> Iterator[tuple[int, Callable[[Path], None]]]:
                 interim.replace(destination)
 
         yield copy, publish
+
+
+def _sweep(folder: Path) -> None:
+    from xlaprov.store import claims
+
+    for stale in filter(claims.is_abandoned, folder.glob(f"{_DRAFT}.*")):
+        with contextlib.suppress(OSError):
+            disk.delete(stale)
 
 
 def _open_nameless(folder: Path) -> int | None:

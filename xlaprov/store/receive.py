@@ -73,10 +73,10 @@ def receive(
                 chunks = chain(_replay(partial, stream.start), stream.chunks)
                 _pour(stream._replace(chunks=chunks), source, staging, reader, expected)
             return _verdict(source, staging, reader, expected)
-    except Changed as change:
+    except Changed:
         if not last_try:
             raise StartAgain("it changed during the download") from None
-        raise WrongBytes(*change.findings) from None
+        raise
     except WrongBytes:
         if resumed:
             raise StartAgain("the partial download did not fit it") from None
