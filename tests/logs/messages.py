@@ -34,6 +34,7 @@ LOGS = {
         "gzip: stdin: not in gzip format\ntar: Child returned status 1",
     ],
     "tree-modified": [
+        "make: *** No rule to make target 'cache/xla_extension'.  Stop.",
         "cache/xla_extension/include/xla/a.h:3:10: fatal error: 'zlib.h' file not found",
         "c_src/exla/exla.cc:9:10: fatal error: xla/shape.h: No such file or directory",
         f"{NIF}'/srv/shop/libxla_extension.so: file too short'",
@@ -71,7 +72,10 @@ LOGS = {
         "Failed to load NIF library /app/lib/exla-0.7.3/priv/libexla: "
         f"'{not_opened('libxla_extension.so')}'",
     ],
-    "not-installed": ["error: linking with `cc` failed\nld: cannot find -lxla_extension"],
+    "not-installed": [
+        "ModuleNotFoundError: No module named 'jax'",
+        "error: linking with `cc` failed\nld: cannot find -lxla_extension",
+    ],
     "wrong-target-name": [
         "Could not find a version that satisfies the requirement jaxlib==0.4.1+cuda9 "
         "(from versions: 0.4.1+cuda11.cudnn86)",
@@ -89,6 +93,7 @@ LOGS = {
         "[SSL: CERTIFICATE_VERIFY_FAILED]\nERROR: No matching distribution found for jaxlib",
     ],
     "os-runtime-too-old": [
+        "libxla_extension.so: undefined reference to `exp2f@GLIBC_2.27'",
         "ImportError: libgomp.so.1: cannot allocate memory in static TLS block",
         f"{NIF}'libm.so.6: version `GLIBC_2.29' not found (required by libxla_extension.so)'",
         "dlopen(libexla.so, 2): Symbol not found: __ZNSt3__15mutex4lockEv\n"
@@ -131,6 +136,7 @@ LOGS = {
         'could not select device driver "" with capabilities: [[gpu]].',
     ],
     "gpu-unsupported": [
+        "Program with .target 'sm_90a' cannot be compiled to future architecture",
         "Ignoring visible gpu device (device: 0) with Cuda compute capability 5.0. "
         "The minimum required Cuda capability is 6.0.",
         "Device 0 has CUDA compute capability 5.0 which is lower than the minimum supported "
