@@ -105,7 +105,8 @@ def test_inspect_refuses_contents_that_belie_the_name(world):
 
 
 def test_explain_exits_0_on_any_log_that_it_can_read(world):
-    line = "{:error, 'Could not find registered platform with name: \"cuda\". Available platform names are: Host'}"
+    line = 'Could not find registered platform with name: "cuda". '
+    line += "Available platform names are: Host"
     ran = world.process("explain", "--json", input=line)
     assert (ran.status, ran.codes()) == (0, ["cpu-build-installed"])
     assert line in world.process("explain", "-", input=line).out

@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import tarfile
+from pathlib import Path
 
 from tests.support.binaries import elf
 
@@ -137,3 +138,20 @@ class Project:
                 place.symlink_to(
                     os.path.relpath(source, place.parent) if era >= (0, 5, 0) else source
                 )
+
+
+def stand_in_exla(folder):
+    """A dependency for the real Mix."""
+    shutil.copytree(Path(__file__).with_name("stand_in_exla"), folder)
+    (folder / "libexla.so").write_bytes(elf(imports=[XLA_SYMBOL]))
+
+
+def real_project(folder, dependency):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "mix.exs").write_text(
+        "defmodule App.MixProject do\n  use Mix.Project\n"
+        f'  def project, do: [app: :app, version: "1.0.0", deps: [{{:exla, {dependency}}}]]\nend\n'
+    )
+    (folder / "mix.lock").write_text(
+        "".join(line for line in mix_lock("0.4.4").splitlines(True) if '"exla"' not in line)
+    )

@@ -53,7 +53,8 @@ def _fish() -> str:
     helper = (
         "function __xlaprov_is\n"
         "    set -l words (commandline -opc)\n"
-        '    test "$words[2..(math (count $argv) + 1)]" = "$argv"\n'
+        "    set -l last (math (count $argv) + 1)\n"
+        '    test "$words[2..$last]" = "$argv"\n'
         "end"
     )
     return "\n".join([helper, *lines, *(line for c in COMMANDS for line in _fish_options(c))])

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class Listed(NamedTuple):
     build: Build
-    obstacles: tuple[str, ...]  # None when it fits the host
+    obstacles: tuple[str, ...]  # Empty when it fits the host
 
     @property
     def fits(self) -> bool:
@@ -85,7 +85,9 @@ def _obstacles(candidate: Fit, host: Host) -> tuple[str, ...]:
     build = candidate.build
     if build.platform != host.platform:
         return (f"it is for {build.platform}",)
-    if build.target.name == "tpu" and host.tpu.absent:
+    if build.target.name == "tpu" and not (
+        host.tpu.value or (host.tpu.unknown and host.gpus.unknown)
+    ):
         return ("this host has no TPU",)
     vendors = {"cuda" if gpu.vendor == "nvidia" else "rocm" for gpu in host.gpus.value or ()}
     lacks_gpu = (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from xlaprov.checks.content import target_of
 from xlaprov.commands import digests
-from xlaprov.commands.context import Context
+from xlaprov.commands.context import NONE, Context
 from xlaprov.commands.named import build_named, builds_named, each_of, runtimes_for, with_digest
 from xlaprov.commands.own_archive import UNSEEN, own_build
 from xlaprov.commands.provision import fetch_build
@@ -89,6 +89,8 @@ def _with_single(settings: Settings, targets: list[Target], platforms: list[Plat
     single = settings.copy()
     single["target"] = str(targets[0]) if len(targets) == 1 else None
     single["platform"] = str(platforms[0]) if len(platforms) == 1 else None
+    if platforms:
+        single["host"] = NONE  # Those are other machines, whatever describes this one.
     return single
 
 

@@ -7,7 +7,7 @@ import os
 import re
 import signal
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xlaprov.host.children import Answer, ask_child
@@ -59,6 +59,9 @@ def prove(library: Path, binary: Binary, env: Mapping[str, str], seconds: float 
     if reason := _reason_not_to_load(library, binary):
         summary = f"not loaded: {reason}"
         return Proof(NONE, None, None, summary, (warning(Code.NOT_CHECKED, summary, "", library),))
+    # EXLA reaches the GPU through C++, so a GPU extension's PJRT entry would prove nothing of it.
+    by_pjrt = binary.pjrt and (binary.accelerator == "cpu" or library.name != "libxla_extension.so")
+    binary = replace(binary, pjrt=by_pjrt)
     arguments = [str(library.absolute()), binary.accelerator, "pjrt" if binary.pjrt else "none"]
     # An extension built for TPUs would load libtpu from wherever the environment points.
     without_tpu = {**env, "TPU_LOAD_LIBRARY": "0", "TPU_LIBRARY_PATH": os.devnull}

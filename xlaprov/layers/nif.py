@@ -52,16 +52,14 @@ def check_cached_nif(scene: Scene, expected: Expectation, nif: Path, cache: Path
 
 
 def _unmet_symbols(scene: Scene, nif: Path, library: Path, fix: str) -> list[Finding]:
-    from xlaprov.binary.symbols import exported_symbols, required_symbols
+    from xlaprov.binary.symbols import lacking, required_symbols
 
     try:
-        wanted = set(filter(_XLA_SYMBOL.match, required_symbols(scene.real(nif))))
-        if wanted and library not in scene.exports:
-            scene.exports[library] = exported_symbols(scene.real(library))
+        wanted = filter(_XLA_SYMBOL.match, required_symbols(scene.real(nif)))
+        unmet = sorted(lacking(scene.real(library), list(wanted)))
     except Refused as refusal:
         scene.ledger.skipped(nif, f"its symbols: {refusal.findings[0].message}")
         return []
-    unmet = sorted(wanted - scene.exports.get(library, frozenset()))
     if not unmet:
         return []
     more = f" and {len(unmet) - 1} more" if len(unmet) > 1 else ""

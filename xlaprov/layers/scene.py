@@ -77,7 +77,6 @@ class Scene:
     root: Path = Path("/")  # An image's root folder, inside which absolute paths are meant
     ledger: Ledger = field(default_factory=Ledger)
     opened: dict[Path, Opened] = field(default_factory=dict)
-    exports: dict[Path, frozenset[str]] = field(default_factory=dict)
 
     def inside(self, path: str | Path) -> Path:
         return self.root / os.path.relpath(path, "/") if os.path.isabs(path) else Path(path)

@@ -34,6 +34,11 @@ class Target(NamedTuple):
         digits = self.name[4:6] if self.accelerator == "cuda" else ""
         return int(digits) if digits else None
 
+    @property
+    def toolkit(self) -> int:
+        """For ordering CUDA targets: 111 for cuda111, 120 for cuda12, and 0 for any other."""
+        return int(self.name[4:].ljust(3, "0")) if self.cuda else 0
+
     def __str__(self) -> str:
         return self.name
 

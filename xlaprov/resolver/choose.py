@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xlaprov.checks.needs import nvidia_gpus
+from xlaprov.host.nvidia_tables import driver_cuda
 from xlaprov.manifest.catalog import Catalog
 from xlaprov.model.build import EXTENSION, Build
 from xlaprov.model.errors import NoMatchingBuild
@@ -114,9 +115,8 @@ def _merit(candidate: Fit, host: Host) -> tuple[object, ...]:
     build, needs = candidate.build, full_needs(candidate.build)
     toolkit = candidate.runtime.cuda if candidate.runtime else host.cuda.value
     own_toolkit = bool(host.cuda.value and not candidate.runtime)
-    speaks, built_with = host.driver_cuda.value, needs.built_with_cuda
+    speaks, built_with = driver_cuda(host) if host.driver.value else None, needs.built_with_cuda
     knows_gpu = host.driver.value and any(gpu.compute_capability for gpu in nvidia_gpus(host))
-    newness = build.target.name[4:].ljust(3, "0") if build.target.cuda else "0"
     return (
         -len(candidate.obstacles),
         all(each.code is not Code.GPU_UNSUPPORTED for each in candidate.conflicts),
@@ -124,7 +124,7 @@ def _merit(candidate: Fit, host: Host) -> tuple[object, ...]:
         bool(toolkit and needs.cuda and needs.cuda.admits(toolkit)),
         own_toolkit or not (speaks and built_with and speaks.surely_below(built_with)),
         # With little known of the host, the oldest CUDA is the one that runs most widely.
-        int(newness) if own_toolkit or knows_gpu else -int(newness),
+        build.target.toolkit if own_toolkit or knows_gpu else -build.target.toolkit,
     )
 
 

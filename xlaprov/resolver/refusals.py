@@ -84,16 +84,12 @@ def successor(builds: Iterable[Build], target: Target) -> Target | None:
     kin = {b.target for b in builds if b.target.accelerator == target.accelerator}
 
     def distance(other: Target) -> tuple[int, int, str]:
-        gap = _toolkit(other) - _toolkit(target)
+        gap = other.toolkit - target.toolkit
         same_major = other.cuda == target.cuda
         # Within a major, a build for an older toolkit still runs on a newer one.
         return not same_major, abs(gap) + (100 if same_major == (gap > 0) else 0), other.name
 
     return min(kin, key=distance, default=None)
-
-
-def _toolkit(target: Target) -> int:
-    return int(target.name[4:].ljust(3, "0")) if target.cuda else 0
 
 
 def _no_such_target(
@@ -145,7 +141,7 @@ def _nearest(builds: Sequence[Build], version: Version | None) -> Build:
     """`builds` are oldest first. An upgrade is nearer than a downgrade."""
     later = [build.version for build in builds if version and build.version >= version]
     chosen = later[0] if later else builds[-1].version
-    return max((b for b in builds if b.version == chosen), key=lambda b: _toolkit(b.target))
+    return max((b for b in builds if b.version == chosen), key=lambda b: b.target.toolkit)
 
 
 def _title(catalog: Catalog, version: Version | None) -> str:

@@ -1,0 +1,47 @@
+"""What repairs and the guard rely on Mix to do, with the real Mix and a stand-in for EXLA."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.support.mix import real_project, stand_in_exla
+
+pytestmark = pytest.mark.tools("mix", "git")
+
+
+def shell(line, **variables):
+    env = {**os.environ, "HEX_OFFLINE": "1", "LANG": "C.UTF-8", **variables}
+    subprocess.run(line, shell=True, check=True, env=env, stdin=subprocess.DEVNULL)
+
+
+def loaded(world):
+    return world("audit").json["audit"]["loads"][0]["accelerator"]
+
+
+def test_a_repair_makes_mix_rebuild_and_the_guard_keeps_the_gpu_build(world):
+    stand_in_exla(world.root / "nx" / "exla")
+    world.monkeypatch.chdir(world.root / "nx")
+    shell("git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm a")
+    app = world.home / "app"
+    real_project(app, f'git: "{world.root}/nx", sparse: "exla"')
+    world.monkeypatch.chdir(app)
+    shell("mix deps.get")
+    for target in ("cpu", "cuda111"):
+        world.publish(target)
+        world.ok("install", "--target", target)
+
+    shell("mix compile", XLA_TARGET="cuda111")
+    snippet = world.ok("audit").finding("target-unset")["fix"].partition("\n")[2]
+    shell("mix compile", MIX_ENV="test")
+    shell("mix compile", XLA_TARGET="cuda111")
+    assert loaded(world) == "cpu"
+
+    world.ok("audit", "--repair")
+    shell("mix compile", XLA_TARGET="cuda111")
+    assert loaded(world) == "cuda"
+
+    (app / "mix.exs").write_text(f"{snippet}\n\n{(app / 'mix.exs').read_text()}")
+    shell("mix compile", MIX_BUILD_ROOT=".elixir_ls/build")
+    assert loaded(world) == "cuda"
+    assert "target-unset" not in world.ok("audit").codes("warning")
