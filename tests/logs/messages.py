@@ -82,6 +82,7 @@ LOGS = {
         'expected XLA_TARGET to be one of "cpu", "cuda", "cuda12", but got: "cuda120"',
     ],
     "no-prebuilt-for-platform": [
+        "(from versions: 0.4.1, 0.4.2)\nNo matching distribution found for jaxlib==0.4.1+cuda11",
         'File "/Users/me/env/site-packages/jax/x.py", line 9\nUnknown backend gpu',
         "no precompiled XLA archive available for this target: x86_64-linux-musl-cpu.",
         '** (MatchError) no match of right hand side value: {"aarch64", "windows"}',
@@ -126,6 +127,7 @@ LOGS = {
         "the provided PTX was compiled with an unsupported toolchain.",
     ],
     "driver-library-mismatch": [
+        "libcuda reported version is: 550.78.0\nkernel reported version is: 535.54.3",
         f"{CUINIT}CUDA_ERROR_NO_DEVICE\nkernel version 535.54.3 does not match DSO version 550.78",
         f"{CUINIT}CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE",
         "Failed to initialize NVML: Driver/library version mismatch",
@@ -181,6 +183,7 @@ LOGS = {
         "No PTX compilation provider is available. Neither ptxas/nvlink nor nvjtlink is available.",
     ],
     "ptxas-mismatch": [
+        "INTERNAL: Could not find the corresponding function",
         "nvlink fatal : Value 'sm_89' is not defined for option 'arch'",
         "ptxas exited with non-zero error code 65280, output: fatal   : Unsupported .version 8.4; "
         "current version is '8.2'",
@@ -204,6 +207,7 @@ LOGS = {
     ],
     "jit-disabled": ["main.c:(.text+0x2a): undefined reference to `TF_EnableXLACompilation'"],
     "gpu-memory-preallocation": [
+        "UnknownError: Failed to get convolution algorithm.",
         f"{CUDNN_HANDLE}\nMemory usage: 20971520 bytes free, 8589934592 bytes total.",
         "failed to create cublas handle: CUBLAS_STATUS_ALLOC_FAILED",
     ],

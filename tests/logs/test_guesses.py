@@ -66,3 +66,12 @@ def test_the_host_does_not_turn_a_guess_into_a_cause():
     assert (
         explain(OLD_DRIVER, host=host(problems=(problem,))).causes[0].severity is Severity.WARNING
     )
+
+
+def test_an_unknown_warning_is_called_harmless_only_when_nothing_else_alarms():
+    warning = "W tensorflow/core/kernels/shuffle.cc:12] the buffer is small"
+    explanation = explain(warning)
+    assert explanation.causes[0].code is Code.HARMLESS_MESSAGE
+    assert explanation.verdict.startswith("The cause is not known")
+    assert explain(f"{warning}\nValueError: shapes differ").causes == ()
+    assert explain(warning.replace("W ", "E ")).causes == ()

@@ -106,4 +106,5 @@ def test_nothing_moves_after_start_up():
 
 
 def test_a_log_that_goes_on_after_start_up_is_not_stalled():
-    assert explain(STARTED + "step 1: loss 0.5\n" * 50).causes == ()
+    causes = explain(STARTED + "step 1: loss 0.5\n" * 50).causes
+    assert [each.code for each in causes] == [Code.HARMLESS_MESSAGE]

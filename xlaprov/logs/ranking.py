@@ -54,9 +54,12 @@ def rank(
         _confirmed(_weigh(reading, group, remedies), problems)
         for (_, reading), group in groups.items()
     ]
-    ordered = sorted(weighed, key=lambda each: (-each.weight, each.position))
-    # A guess is worth showing only when there is nothing better.
-    return _consequences_set_back(ordered[:1] + [each for each in ordered[1:] if not each.guess])
+    ordered = sorted(weighed, key=lambda each: (-each.weight, each.guess, each.position))
+    known = [each for each in ordered if not each.guess]
+    # A guess shows only when there is nothing better, and reassures only when nothing alarms.
+    if ordered and ordered[0].guess and (ordered[0].weight or not scan.unrecognised):
+        known.insert(0, ordered[0])
+    return _consequences_set_back(known)
 
 
 def _weigh(
@@ -146,6 +149,8 @@ def _accounting_for(item: Weighed, roots: list[Weighed]) -> Cause | None:
 def verdict(
     ranked: Sequence[Weighed], scan: Scan, setting: Values, remedies: Mapping[Code, Remedy]
 ) -> str:
+    if ranked and ranked[0].guess and not ranked[0].weight:
+        return "The cause is not known: xlaprov recognises no fault, only information or warnings."
     if not ranked or not ranked[0].weight:
         return _verdict_without_a_cause(bool(ranked), scan, setting)
     weight, cause = ranked[0].weight, ranked[0].cause

@@ -194,12 +194,17 @@ class _Scanner:
         self, block: _Block, owned: range, vocabulary: bytes, harmless: list[tuple[int, int]]
     ) -> None:
         """A guess leaves its line unrecognised, and is not made about a harmless message."""
-        searches = [each for each in self._guesses if each[1].may_match(vocabulary)]
+        searches = [
+            (signature, pattern, variants)
+            for signature, pattern, variants in self._guesses
+            if not variants and pattern.may_match(vocabulary)  # One sighting is enough.
+        ]
         covered = block.around(harmless) if searches else b""
         for signature, pattern, variants in searches:
             for match in pattern.regex.finditer(block.lower):
                 if match.start() in owned and not any(covered[match.start() : match.end()]):
                     self._note(block, match, signature, pattern, variants)
+                    break
 
     def _note_alarms(
         self, block: _Block, owned: range, vocabulary: bytes, known: list[tuple[int, int]]
