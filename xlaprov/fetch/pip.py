@@ -19,6 +19,7 @@ from xlaprov.model.findings import Code, error
 from xlaprov.model.progress import Progress
 from xlaprov.model.redact import redact
 
+_LOG = "pip.log"
 _PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
 # Settings meant for installing into an environment, which would only make a download fail.
 _IRRELEVANT = ("PIP_CONSTRAINT", "PIP_REQUIREMENT", "PIP_REQUIRE_VIRTUALENV", "PIP_QUIET")
@@ -43,6 +44,7 @@ def download_wheel(
     command = [sys.executable, "-I", "-m", "pip", "download", "--no-deps", "--no-cache-dir"]
     command += ["--no-input", "--disable-pip-version-check", "--ignore-requires-python"]
     command += ["--only-binary", ":all:", "--progress-bar", "raw", "--dest", str(folder)]
+    command += ["--log", str(folder / _LOG)]
     command += [*_tag_options(filename), *_patience(network), "--", requirement]
     env = {name: value for name, value in network.env.items() if name not in _IRRELEVANT}
     status, output = _run(command, {**env, "TMPDIR": str(folder)}, filename, progress)
@@ -113,6 +115,9 @@ def _run(
 
 def _failure(output: list[str], requirement: str, folder: Path) -> XlaprovError:
     text = "\n".join(output)
+    # Some versions of pip say only in their log why an index gave them nothing.
+    with contextlib.suppress(OSError), (folder / _LOG).open(errors="replace") as log:
+        text += "".join(line for line in log if "Could not fetch URL" in line)
     if "No space left on device" in text:
         return io_failure(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), folder.parent)
     problem, fix = next(
