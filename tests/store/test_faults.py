@@ -300,7 +300,8 @@ def test_an_entry_in_an_images_lower_layer_can_be_repaired(tmp_path, mounted, st
     for name in ("upper", "work"):
         (tmp_path / name).mkdir()
     layers = f"lowerdir={store.root},upperdir={tmp_path}/upper,workdir={tmp_path}/work"
-    image = Store(mounted("-t", "overlay", "-o", f"{layers},redirect_dir=nofollow", "overlay"))
+    options = f"{layers},{'userxattr' if os.geteuid() else 'redirect_dir=nofollow'}"
+    image = Store(mounted("-t", "overlay", "-o", options, "overlay"))
     assert verify_entry(install(image, repair=True).entry, thorough=True) == []
     assert len(image.leftovers()) == 1
 
