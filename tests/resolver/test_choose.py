@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.world import A100, GTX_1650, NO_GPU, snapshot
+from tests.support.world import A100, GTX_1650, NO_GPU, snapshot, stand_in
 from xlaprov.manifest.catalog import Catalog
 from xlaprov.manifest.runtimes import bundled_runtimes
 from xlaprov.model.errors import NoMatchingBuild
@@ -237,3 +237,21 @@ def test_any_request_gets_a_fitting_build_or_a_reason(host, request):
         return
     assert errors_in(reasons)
     assert all(each.fix for each in reasons)
+
+
+@pytest.mark.parametrize(
+    ("version", "linked", "runtime"),
+    [
+        ("0.10.0", [], "cuda12-cudnn9.10"),
+        ("0.7.1", [], "cuda12-cudnn8.9"),
+        ("0.7.1", ["libcudnn.so.9"], "cuda12-cudnn9.10"),
+    ],
+)
+def test_an_own_archive_gets_the_cudnn_that_it_links_or_that_of_its_era(
+    world, version, linked, runtime
+):
+    world.on(A100)
+    archive = world.home / "own.tar.gz"
+    archive.write_bytes(stand_in("cuda12", needed=linked))
+    ran = world.ok("resolve", "--archive", archive, "--xla-version", version, "--with-runtime")
+    assert ran.json["runtime"]["name"] == runtime

@@ -5,8 +5,10 @@ from __future__ import annotations
 from xlaprov.model.binary import Binary
 from xlaprov.model.findings import Code, Finding, Place, error
 from xlaprov.model.host import Host
+from xlaprov.model.needs import Needs
 from xlaprov.model.platform import Platform
 from xlaprov.model.target import Target
+from xlaprov.model.version import Range, Version
 
 
 def check_content(
@@ -56,6 +58,24 @@ def target_of(binary: Binary) -> Target:
 def platform_of(binary: Binary) -> Platform:
     return Platform(
         binary.arch, binary.os, (binary.libc or "gnu") if binary.os == "linux" else None
+    )
+
+
+def stated_needs(binary: Binary) -> Needs:
+    """Only what the bytes state."""
+
+    def linked(prefix: str) -> Range | None:
+        suffixes = (name.removeprefix(prefix) for name in binary.needed if name.startswith(prefix))
+        major = next((int(each) for each in suffixes if each.isdecimal() and len(each) < 4), None)
+        return Range(Version.of(major), Version.of(major + 1)) if major else None
+
+    capabilities = [Version.parse(each.rstrip("af")) for each in (*binary.cubin, *binary.ptx)]
+    return Needs(
+        cudnn=linked("libcudnn.so."),
+        rocm=linked("libamdhip64.so."),
+        compute_capability=Range(min(capabilities)) if capabilities else None,
+        glibc=Range(binary.glibc) if binary.glibc else None,
+        macos=Range(binary.macos) if binary.macos else None,
     )
 
 

@@ -39,6 +39,12 @@ def nearby(path: str | Path) -> str:
     return str(Path(path).relative_to(here)) if inside else str(path)
 
 
+def brief(path: str | Path) -> str:
+    """As `nearby`, and with ~ for the home folder. Only for people."""
+    text, home = nearby(path), os.environ.get("HOME", "").rstrip("/")
+    return f"~{text[len(home) :]}" if home and text.startswith(f"{home}/") else text
+
+
 def count(number: int, noun: str) -> str:
     plural = noun.removesuffix("y") + "ies" if noun.endswith("ry") else noun + "s"
     return f"{number} {noun if number == 1 else plural}"
@@ -73,7 +79,7 @@ class Terminal:
     def finding(self, finding: Finding, *extra: tuple[str, str]) -> None:
         label = self._styled(f"{finding.severity}[{finding.code}]", finding.severity.value)
         print(f"{label}: {printable(finding.message)}", file=self.stream)
-        where = nearby(finding.path) if finding.path else ""
+        where = brief(finding.path) if finding.path else ""
         for name, lines in (("at", [where]), *((n, [text]) for n, text in extra)):
             self._labelled(name, lines)
         self._labelled("fix", finding.fix.split("\n"))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from xlaprov.cli.terminal import Terminal, count, nearby
+from xlaprov.cli.terminal import Terminal, brief, count, nearby
 from xlaprov.commands.result import Result
 from xlaprov.model.findings import Severity
 from xlaprov.model.size import size_in_words
@@ -67,9 +67,9 @@ def _installation(result: xlaprov.Installation, out: Terminal, remarks: Terminal
             ("target", f"{build.target} ({result.reason})"),
             ("contents", result.binary.in_words()),
             ("sha256", f"{build.sha256} ({_TRUST[result.trust]})"),
-            ("archive", result.archive if build.artifact == "extension" else None),
-            ("library", result.library),
-            ("runtime", result.runtime and f"{result.runtime.in_words()}: {result.runtime_folder}"),
+            ("archive", build.artifact == "extension" and brief(result.archive)),
+            ("library", brief(result.library)),
+            ("runtime", result.runtime and result.runtime.in_words()),
             ("copy", result.dest),
             ("proof", result.proof and result.proof.summary),
         ]
@@ -167,10 +167,10 @@ def _plain(value: object) -> object:
 def _audit(result: xlaprov.Audit, out: Terminal, remarks: Terminal) -> None:
     if result.checked:
         out.line("Checked", "bold")
-        out.table([(kind, f"{nearby(path)}: {text}") for kind, path, text in result.checked], "dim")
+        out.table([(kind, f"{brief(path)}: {text}") for kind, path, text in result.checked], "dim")
     if result.unchecked:
         out.line("Not checked", "bold")
-        out.table([(f"{nearby(path)}: {reason}",) for path, reason in result.unchecked])
+        out.table([(f"{brief(path)}: {reason}",) for path, reason in result.unchecked])
     remarks.findings(result.findings)
     if result.repair:
         _repair(result.repair, out)
@@ -183,7 +183,7 @@ def _repair(repair: Repair, out: Terminal) -> None:
         return
     is_plan = repair.moved[0][1] is None
     out.line("Would set aside" if is_plan else "Set aside, until `xlaprov cache prune`", "bold")
-    out.table([(nearby(old),) for old, _ in repair.moved])
+    out.table([(brief(old),) for old, _ in repair.moved])
     out.line("And then, to finish" if is_plan else "To finish, run", "bold")
     out.table([(step,) for step in repair.next_steps])
 
@@ -220,7 +220,7 @@ def _cache_listing(result: xlaprov.CacheListing, out: Terminal, remarks: Termina
 
 def _pruning(result: xlaprov.Pruning, out: Terminal, remarks: Terminal) -> None:
     out.table(
-        [(size_in_words(size), f"{nearby(path)}: {why}") for path, size, why in result.dropped]
+        [(size_in_words(size), f"{brief(path)}: {why}") for path, size, why in result.dropped]
     )
     total = size_in_words(sum(each.size for each in result.dropped))
     verb = "Would free" if result.dry_run else "Freed"

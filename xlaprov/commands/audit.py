@@ -190,7 +190,7 @@ def _overall(context: Context, ledger: Ledger) -> list[Finding]:
     if context.host_kind != LIVE or context.read.many("assume"):
         for load in dict.fromkeys(ledger.loads):
             env = {**context.env, **_runtime_paths(context, load)}
-            found += judge_load(context, load, env, absent=Severity.WARNING)
+            found += judge_load(context, load, env, absent=Severity.WARNING).findings
     targets = expectation_of(context).targets
     cached = any(t.name in (b.name, b.accelerator) for b in ledger.builds for t in targets)
     if targets and not (ledger.loads or cached):

@@ -76,7 +76,7 @@ def _judged(
             findings += on_cpu_by_accident(context, load)
         except NoMatchingBuild as refusal:
             findings += refusal.findings
-    findings += judge_load(context, load, env, absent=Severity.ERROR)
+    findings += judge_load(context, load, env, absent=Severity.ERROR).findings
     findings += check_flags(env, [load.library], on_gpu=load.binary.accelerator != "cpu")
     if prove:
         proof = proving.prove(load.library, load.binary, env)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from xlaprov.binary.identify import identify
 from xlaprov.checks.content import check_content, runs_on
+from xlaprov.checks.libraries import LibraryReport
 from xlaprov.checks.tensorflow import check_tensorflow_library, describe_tensorflow_library
 from xlaprov.commands.context import Context, absolute_path
 from xlaprov.commands.readiness import judge_load
@@ -55,6 +56,7 @@ class Inspection(Result):
     library: str  # Its path, or its name inside the archive
     binary: Binary
     sha256: str  # Of the archive, or else of the library
+    libraries: LibraryReport | None = None  # What this machine's loader would pick, and miss
     tensorflow: dict[str, object] | None = None
     proof: proving.Proof | None = None
 
@@ -62,6 +64,7 @@ class Inspection(Result):
         return {
             "inspect": {"path": str(self.path), "library": self.library, "sha256": self.sha256},
             "binary": self.binary.to_json(),
+            **({"libraries": self.libraries.to_json()} if self.libraries else {}),
             **({"tensorflow": self.tensorflow} if self.tensorflow else {}),
             **({"proof": self.proof.to_json()} if self.proof else {}),
         }
@@ -93,10 +96,11 @@ def _inspect(
 ) -> Inspection:
     binary = identify(library)
     findings = _against_claims(context, path, binary, sha256)
+    libraries = None
     if runs_on(binary, context.platform):
         claims = provenance(path)
         load = Load(path, library, binary, claims.target, claims.version)
-        judged = judge_load(context, load, context.env, absent=Severity.WARNING)
+        judged, libraries = judge_load(context, load, context.env, absent=Severity.WARNING)
         findings += [each.at_most(Severity.WARNING) for each in judged]
     else:
         message = f"it was not checked against this host, which is {context.platform}"
@@ -105,7 +109,9 @@ def _inspect(
     findings += check_tensorflow_library(library) if tensorflow else []
     proof = proving.prove(library, binary, context.env) if prove else None
     findings += proof.findings if proof else []
-    return Inspection(context.graded(findings), path, name, binary, sha256, tensorflow, proof)
+    return Inspection(
+        context.graded(findings), path, name, binary, sha256, libraries, tensorflow, proof
+    )
 
 
 def _against_claims(context: Context, path: Path, binary: Binary, sha256: str) -> list[Finding]:

@@ -174,7 +174,7 @@ def _fetch(context: Context, build: Build, placement: Placement, repair: bool) -
 
 def _host_findings(context: Context, provision: Provision, absent: Severity) -> list[Finding]:
     variables = variables_for(provision, context.host, context.env)
-    found = ready.readiness(
+    found, _ = ready.readiness(
         context,
         provision.build,
         provision.binary,

@@ -83,7 +83,7 @@ def _from_standalone(context: Context, folder: Path, prove: bool) -> Environment
     context.refuse_errors(found.findings)
     env, findings = {**context.env, **found.variables}, list(found.findings)
     for load in found.loads:
-        judged = ready.judge_load(context, load, env, absent=Severity.ERROR)
+        judged, _ = ready.judge_load(context, load, env, absent=Severity.ERROR)
         findings += on_cpu_by_accident(context, load) if not found.is_wanted else []
         findings += ready.overruled(context, judged)
         findings += _proven(load.library, load.binary, env) if prove else []
@@ -102,7 +102,7 @@ def _from_store(context: Context, repair: bool, prove: bool) -> Environment:
         findings[:0] = outcome.findings
     findings += [each.graded(Severity.ERROR) for each in unintended_cpu(context, selection)]
     binary, library = provision.binary, provision.library
-    judged = ready.readiness(
+    judged, _ = ready.readiness(
         context, build, binary, library, provision.runtime, env, absent=Severity.ERROR
     )
     findings += ready.overruled(context, [*judged, *cautions])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import tomli_w
 
 from xlaprov import limits
-from xlaprov.checks.content import check_content, platform_of, target_of
+from xlaprov.checks.content import check_content, platform_of, stated_needs, target_of
 from xlaprov.commands.context import Context, absolute_path
 from xlaprov.commands.own_archive import plain_filename
 from xlaprov.commands.result import Result
@@ -188,7 +188,7 @@ def _build_entry(context: Context, location: str, address: str) -> str:
         "sha256": entry.sha256,
         "size": entry.size,
     }
-    needs = _needs_of(entry.binary)
+    needs = stated_needs(entry.binary).to_json()
     return (
         f"[[release]]\n{tomli_w.dumps({'artifact': artifact, 'version': str(version)})}\n"
         f"[[release.build]]\n{tomli_w.dumps(build)}"
@@ -207,16 +207,3 @@ def _version(context: Context, artifact: str, path: PurePosixPath) -> Version:
     if stated == Version.of(0):
         raise bad_input("an archive does not say which xla it is of", "pass --xla-version")
     return stated
-
-
-def _needs_of(binary: Binary) -> dict[str, str]:
-    """Only what the bytes state."""
-    needs = {name: f">={v}" for name, v in (("glibc", binary.glibc), ("macos", binary.macos)) if v}
-    for name, library in (("cudnn", "libcudnn.so."), ("rocm", "libamdhip64.so.")):
-        majors = [each.removeprefix(library) for each in binary.needed if each.startswith(library)]
-        if majors and majors[0].isdigit():
-            needs[name] = f">={majors[0]}, <{int(majors[0]) + 1}"
-    capabilities = [Version.parse(each.rstrip("af")) for each in (*binary.cubin, *binary.ptx)]
-    if capabilities and binary.accelerator == "cuda":
-        needs["compute_capability"] = f">={min(capabilities)}"
-    return needs

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from xlaprov.checks.content import target_fault, target_of
+from xlaprov.checks.content import stated_needs, target_fault, target_of
 from xlaprov.commands import digests
 from xlaprov.commands.context import Context
 from xlaprov.commands.settings import Given
@@ -17,6 +17,7 @@ from xlaprov.manifest.catalog import Catalog
 from xlaprov.model.binary import Binary
 from xlaprov.model.build import LIBRARY_PATTERNS, Build
 from xlaprov.model.errors import bad_input
+from xlaprov.model.needs import Needs
 from xlaprov.model.redact import redact
 from xlaprov.model.runtime import WheelName
 from xlaprov.model.target import Target
@@ -44,9 +45,11 @@ def own_build(
     build = replace(build, sha256=digest)
     if build.local_path and not build.local_path.is_file() and not _stored(context, build):
         raise bad_input("there is no such archive", f"correct {archive.source}", build.local_path)
-    binary = _contents(context, build) if build.target in (UNSEEN, Target("cuda")) else None
+    unnamed = build.target in (UNSEEN, Target("cuda"))
+    binary = _contents(context, build) if unnamed else _stored(context, build)
     if binary and (build.target == UNSEEN or not target_fault(binary, build.target)):
-        build = replace(build, target=target_of(binary))
+        needs = Needs(cudnn=stated_needs(binary).cudnn)
+        build = replace(build, target=target_of(binary) if unnamed else build.target, needs=needs)
     return digests.Pinned(build, trust)
 
 

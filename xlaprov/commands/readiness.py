@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from xlaprov.checks.content import check_system, platform_of, runs_on, target_of
 from xlaprov.commands.context import IMAGE, Context
@@ -19,7 +19,13 @@ from xlaprov.model.version import Version
 from xlaprov.resolver.fit import Fit, fit, full_needs, gaps, provided
 
 if TYPE_CHECKING:
+    from xlaprov.checks.libraries import LibraryReport
     from xlaprov.layers.ledger import Load
+
+
+class Readiness(NamedTuple):
+    findings: list[Finding]
+    libraries: LibraryReport | None = None  # Only for a library that will load from this machine
 
 
 def binary_conflicts(binary: Binary, host: Host, path: Path | None) -> list[Finding]:
@@ -57,7 +63,7 @@ def readiness(
     env: Mapping[str, str],
     *,
     absent: Severity,
-) -> list[Finding]:
+) -> Readiness:
     """`env` is what the program will start with. `absent` grades what the host lacks."""
     host = context.host
     lacking = forecast_gaps(context, Fit(build, runtime, ()), absent)
@@ -65,7 +71,7 @@ def readiness(
     if runtime and build.artifact == EXTENSION:
         found += _foreign_nvcc(host, runtime)
     if not (context.is_here and binary.os == "linux" and runs_on(binary, current_platform())):
-        return lacking + found
+        return Readiness(lacking + found)
     from xlaprov.checks.libraries import check_libraries
     from xlaprov.consumers.flags import flag_value
 
@@ -78,14 +84,17 @@ def readiness(
         provided(host, runtime) if runtime else host,
         env,
         missing=Severity.ERROR if in_image else absent,
-        with_driver=not in_image
-        and not any(each.code is Code.DRIVER_NOT_READY for each in lacking),
+        with_driver=not in_image,
         data_dir=Path(data_dir) if data_dir else None,
     )
-    # The loader's own account replaces the forecast of it.
+    # The loader's own account replaces the forecast of it, but not what the probe saw of the driver.
     told = {each.code for each in found}
-    lacking = [each for each in lacking if each.code is not Code.CUDA_LIBRARY_MISSING]
-    return lacking + found + [each for each in report.findings if each.code not in told]
+    seen = [each for each in report.findings if each.code not in told]
+    replaced = {Code.CUDA_LIBRARY_MISSING}
+    if not host.problems and any(each.code is Code.DRIVER_NOT_READY for each in seen):
+        replaced.add(Code.DRIVER_NOT_READY)
+    seen.sort(key=lambda each: each.code is not Code.DRIVER_NOT_READY)
+    return Readiness([each for each in lacking if each.code not in replaced] + found + seen, report)
 
 
 def overruled(context: Context, findings: list[Finding]) -> list[Finding]:
@@ -108,14 +117,16 @@ def build_like(
 
 def judge_load(
     context: Context, load: Load, env: Mapping[str, str], *, absent: Severity
-) -> list[Finding]:
+) -> Readiness:
     """For a library that was found in place, and so was never resolved against this host."""
     build = build_like(context, load.binary, load.target, load.version)
     runtime = load.runtime[0] if load.runtime else None
     conflicts = fit(build, context.host, [runtime] if runtime else None).conflicts
-    found = readiness(context, build, load.binary, load.library, runtime, env, absent=absent)
+    found, libraries = readiness(
+        context, build, load.binary, load.library, runtime, env, absent=absent
+    )
     told = {each.code for each in errors_in(conflicts)}
-    return [*conflicts, *(each for each in found if each.code not in told)]
+    return Readiness([*conflicts, *(each for each in found if each.code not in told)], libraries)
 
 
 def _foreign_nvcc(host: Host, runtime: Runtime) -> list[Finding]:

@@ -31,7 +31,7 @@ def home(env: Mapping[str, str]) -> Path:
 
 
 def user_cache(env: Mapping[str, str]) -> Path:
-    """Erlang's rule, which unlike platformdirs ignores XDG on macOS."""
+    """By Erlang's rule, which ignores XDG on macOS."""
     if sys.platform == "darwin":
         return home(env) / "Library" / "Caches"
     return Path(env.get("XDG_CACHE_HOME") or home(env) / ".cache")

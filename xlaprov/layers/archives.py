@@ -78,8 +78,8 @@ def _check_digest(
         in_use = version == expected.version and target in expected.targets
         message = f"no digest is pinned for xla {version} {target}"
         message += ", though it matches the first download" if vouched else ""
-        grade = warning if in_use else note
-        scene.ledger.findings.append(grade(Code.UNPINNED, message, "run `xlaprov lock`", path))
+        grade, advice = (warning, "run `xlaprov lock`") if in_use else (note, "")
+        scene.ledger.findings.append(grade(Code.UNPINNED, message, advice, path))
     return []
 
 

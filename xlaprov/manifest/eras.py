@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from xlaprov.inputs.bundled import bundled_table
 from xlaprov.model.platform import Platform
 from xlaprov.model.target import Target
-from xlaprov.model.version import Version
+from xlaprov.model.version import Range, Version
 
 RELEASES_URL = "https://github.com/elixir-nx/xla/releases/download"
 
@@ -30,6 +30,7 @@ class Era(NamedTuple):
     since: Version
     filename: str = ""
     folder: str = ""
+    cudnn: Range | None = None
     in_deps: bool = False
     has_checksums: bool = False
     reads_platform: bool = False
@@ -74,6 +75,7 @@ def _eras() -> tuple[Era, ...]:
             "since": table.required("since", Version.parse),
             "filename": table.optional("filename", str),
             "folder": table.optional("folder", str),
+            "cudnn": table.optional("cudnn", Range.parse),
             "inferred_targets": table.each("inferred_targets", Target.parse),
             "troubled_compilers": table.each("troubled_compilers", str),
             **{name: table.flag(name) for name in _FLAGS},

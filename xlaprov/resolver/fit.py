@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xlaprov.checks.needs import check_needs, conflicts, gpu_conflicts, nvidia_gpus
+from xlaprov.manifest.eras import era_of
 from xlaprov.manifest.needs import family_needs
-from xlaprov.model.build import Build
+from xlaprov.model.build import EXTENSION, Build
 from xlaprov.model.findings import Code, Finding, Severity, error, errors_in
 from xlaprov.model.host import UNKNOWN, Fact, Host
 from xlaprov.model.needs import Needs
@@ -59,6 +60,8 @@ def full_needs(build: Build) -> Needs:
 def suitable_runtimes(build: Build, runtimes: Sequence[Runtime]) -> list[Runtime]:
     """Every set that meets the build's needs, whatever the GPU."""
     bare, needs = Host(build.platform), replace(full_needs(build), assumed=False)
+    if needs.cudnn is None and build.artifact == EXTENSION:
+        needs = replace(needs, cudnn=era_of(build.version).cudnn)
     return [
         runtime
         for runtime in runtimes
