@@ -87,7 +87,7 @@ def readiness(
         with_driver=not in_image,
         data_dir=Path(data_dir) if data_dir else None,
     )
-    # The loader's own account replaces the forecast of it, but not what the probe saw of the driver.
+    # The loader's account replaces the forecast of it, but not what the probe saw of the driver.
     told = {each.code for each in found}
     seen = [each for each in report.findings if each.code not in told]
     replaced = {Code.CUDA_LIBRARY_MISSING}
