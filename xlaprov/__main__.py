@@ -1,5 +1,6 @@
 """The entry point of `xlaprov` and of `python -m xlaprov`."""
 
+import gc
 import signal
 
 
@@ -9,6 +10,8 @@ def run() -> int:
     handler = signal.getsignal(signal.SIGINT)
     plain = signal.SIG_DFL if handler is signal.default_int_handler else handler
     signal.signal(signal.SIGINT, plain)
+    # Nearly all that a command allocates lives until it ends; collecting it slows a cache hit.
+    gc.set_threshold(100_000)
     from xlaprov.cli.main import main
 
     try:
@@ -18,6 +21,7 @@ def run() -> int:
         return 128 + signal.SIGINT
     finally:
         signal.signal(signal.SIGINT, plain)
+        gc.freeze()
 
 
 if __name__ == "__main__":

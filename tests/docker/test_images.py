@@ -32,7 +32,8 @@ class Buildah:
     def __init__(self, folder):
         self.folder = folder
         self.storage = ["--root", folder / "root", "--runroot", folder / "run"]
-        self.env = {**real.PIP_ENV, "BUILDAH_ISOLATION": "chroot", "STORAGE_DRIVER": "vfs"}
+        self.storage += ["--storage-driver", "vfs"]
+        self.env = {**real.PIP_ENV, "BUILDAH_ISOLATION": "chroot"}
         self.env["TMPDIR"] = str(folder)  # Cache mounts live there.
 
     def __call__(self, *words, check=True):
@@ -87,6 +88,7 @@ def buildah(tmp_path_factory):
 
     buildah.build(CHECKOUT / "docker/xlaprov.Dockerfile", CHECKOUT, "-t", "xlaprov", BASE="base")
     yield buildah
+    buildah("rm", "--all")
     shutil.rmtree(folder, ignore_errors=True)
 
 

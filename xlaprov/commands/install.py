@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from xlaprov.commands import provision as provisions
 from xlaprov.commands import readiness as ready
@@ -125,8 +125,7 @@ def install(
     return result
 
 
-@dataclass
-class Provided:
+class Provided(NamedTuple):
     selection: Selection
     provision: Provision
     wheels: list[Entry]

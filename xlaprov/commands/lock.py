@@ -160,7 +160,7 @@ def _added(
 ) -> list[Build]:
     artifact = wanted.artifact
     if wanted.archive and (not kept or wanted.archive.source == "--archive"):
-        unpinned = replace(wanted, pins=())
+        unpinned = wanted._replace(pins=())
         return [own_build(context, unpinned, wanted.archive, context.catalog(artifact), None).build]
     if targets:
         pairs = builds_named(context, artifact, version, platforms or [context.platform], targets)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from xlaprov.commands import digests
 from xlaprov.commands.context import Context
@@ -25,8 +26,7 @@ from xlaprov.model.version import Version
 from xlaprov.resolver.choose import Decision, Request, accept_own, choose
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     wanted: Wanted
     request: Request
     catalog: Catalog

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from xlaprov.commands.context import Context
 from xlaprov.commands.settings import Given
@@ -14,8 +14,7 @@ from xlaprov.model.target import Target
 from xlaprov.model.version import Version
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     artifact: str
     version: Given[Version] | None
     targets: Given[tuple[Target, ...]] | None  # Any one of them; none at all is a typed `auto`

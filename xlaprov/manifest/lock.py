@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from xlaprov.inputs.table import Table
 from xlaprov.manifest.builds import BUILD_KEYS, read_build
@@ -21,8 +21,7 @@ FORMAT = 1
 _HEADING = "# Written by `xlaprov lock`. Commit this file.\n"
 
 
-@dataclass(frozen=True)
-class Lock:
+class Lock(NamedTuple):
     path: Path
     builds: tuple[Build, ...] = ()
     runtimes: tuple[Runtime, ...] = ()  # Pinned by --with-runtime, which they then imply

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from xlaprov.model.platform import Platform
@@ -40,8 +39,7 @@ class Wheel(NamedTuple):
         return f"wheels/{self.filename}"
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     name: str
     platform: Platform
     cuda: Version

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from xlaprov.checks.needs import nvidia_gpus
@@ -21,8 +20,7 @@ from xlaprov.resolver.hardware import Hardware, hardware_of
 from xlaprov.resolver.refusals import nothing_published, with_way_out
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     version: Version | None = None  # None: guess
     targets: tuple[Target, ...] = ()  # Any one of them; none at all means `auto`
     runtimes: Sequence[Runtime] | None = None  # The sets to choose from, with --with-runtime
@@ -34,8 +32,7 @@ class Loser(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     chosen: Fit
     reason: str  # Why `auto` became this target; empty when the target was asked for
     findings: tuple[Finding, ...]

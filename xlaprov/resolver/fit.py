@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from xlaprov.checks.needs import check_needs, conflicts, gpu_conflicts, nvidia_gpus
 from xlaprov.manifest.eras import era_of
@@ -15,8 +16,7 @@ from xlaprov.model.needs import Needs
 from xlaprov.model.runtime import Runtime
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     build: Build
     runtime: Runtime | None
     conflicts: tuple[Finding, ...]  # An error among them rules the build out
