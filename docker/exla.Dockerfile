@@ -21,7 +21,8 @@ RUN sh -c "$GET_DEPS"
 # The store stays in the cache mount, and --dest copies out what the compile needs.
 RUN --mount=type=cache,id=xlaprov,target=/var/cache/xlaprov --mount=type=secret,id=mirror_token \
     XLAPROV_TOKEN="$(cat /run/secrets/mirror_token 2>/dev/null)" \
-    xlaprov install --locked --repair --cache-dir /var/cache/xlaprov --dest /opt/xla
+    xlaprov install --target "${XLA_TARGET:?}" --locked --repair \
+    --cache-dir /var/cache/xlaprov --dest /opt/xla
 COPY . .
 RUN . /opt/xla/env.sh && mix release --path /app
 
@@ -36,4 +37,4 @@ USER nobody
 ENTRYPOINT ["gpu-entrypoint"]
 CMD ["sh", "-c", "exec /app/bin/$APP start"]
 # With --host image, a CUDA library that this image lacks fails the build too.
-RUN xlaprov audit /app --host image
+RUN xlaprov audit /app --target "${XLA_TARGET:?}" --host image --strict

@@ -10,6 +10,9 @@ _BASH = """\
 _xlaprov() {{
   local current=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD-1]}}
   local command=${{COMP_WORDS[1]}} words=
+  case " ${{COMP_WORDS[*]:0:COMP_CWORD}} " in *" -- "*) return ;; esac
+  [ "$current" = = ] && current=
+  [ "$previous" = = ] && previous=${{COMP_WORDS[COMP_CWORD-2]}}
   case $command in
     {groups}) [ "$COMP_CWORD" -gt 2 ] && command="$command ${{COMP_WORDS[2]}}" ;;
   esac

@@ -143,8 +143,10 @@ def _become(words: Sequence[str], env: Mapping[str, str], output: Output) -> int
         for each, handler in before.items():
             signal.signal(each, handler)
         message = f"cannot run {words[0]!r}: {getattr(cause, 'strerror', cause)}"
-        output.failure(Result((error(Code.BAD_INPUT, message, "check its name, and PATH"),)))
-        return 126 if isinstance(cause, PermissionError) else 127  # As a shell does
+        output.failure(
+            Result((error(Code.BAD_INPUT, message, "check its name, its mode, and its #! line"),))
+        )
+        return 127 if isinstance(cause, FileNotFoundError) else 126  # As a shell does
 
 
 def _warn(result: Result, output: Output) -> None:

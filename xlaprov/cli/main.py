@@ -20,6 +20,9 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # It was closed, as a service manager may leave it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -41,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str], output: Output) -> int:
     try:
         command, arguments = parse(argv, os.environ)
-        output = Output.for_command(command.name, arguments)
+        output = Output.for_command(command, arguments)
         return handlers.handle(command, arguments, output)
     except Answered as answer:
         print(answer)

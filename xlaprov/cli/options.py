@@ -31,6 +31,7 @@ _TARGETS = ("auto", "cpu", "tpu", "cuda111", "cuda114", "cuda118", "cuda120", "c
 _PLATFORMS = ("x86_64-linux-gnu", "aarch64-linux-gnu", "aarch64-darwin", "x86_64-darwin")
 
 TARGET = Option("--target", "cpu, cuda111, cuda12, tpu, ... or auto", "T", hints=_TARGETS)
+NAMED_TARGET = TARGET._replace(help="cpu, cuda111, cuda12, tpu, ...", hints=_TARGETS[1:])
 XLA_VERSION = Option("--xla-version", "the xla release (default: that of mix.lock)", "V")
 ARTIFACT = Option(
     "--artifact", "extension (the default), or a pjrt plugin", "KIND", hints=("extension", "pjrt")

@@ -15,7 +15,9 @@ from xlaprov.model.errors import bad_input
 from xlaprov.model.redact import redact
 
 _ABOUT = "Give a machine the right precompiled XLA build, prove it, and refuse stale caches."
-_VARIABLES = "Each option but --force and --repair is also a variable, such as XLAPROV_CACHE_DIR."
+_VARIABLES = (
+    "Options are also variables, such as XLAPROV_CACHE_DIR, unless they overrule or remove."
+)
 
 
 class Invocation(NamedTuple):

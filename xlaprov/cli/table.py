@@ -113,7 +113,12 @@ COMMANDS = (
         "Write verified archives to a folder that any file server can serve",
         (
             Option("folder", "the mirror to fill", "DIR"),
-            *(o.TARGET.repeated(), o.XLA_VERSION.repeated(), o.PLATFORM.repeated(), o.ARTIFACT),
+            *(
+                o.NAMED_TARGET.repeated(),
+                o.XLA_VERSION.repeated(),
+                o.PLATFORM.repeated(),
+                o.ARTIFACT,
+            ),
             *(o.PROJECT, o.SHA256, o.MANIFEST, o.MIRROR, o.LOCKED, *o.RUNTIME, o.REPAIR),
             *o.COMMON,
         ),
@@ -132,7 +137,7 @@ COMMANDS = (
         "Drop entries from the store",
         (
             Option("names", "a digest or its start, a file name, a target", "NAME", nargs="*"),
-            *(o.TARGET, o.XLA_VERSION, o.ALL, o.DRY_RUN, *_STORE),
+            *(o.NAMED_TARGET, o.XLA_VERSION, o.ALL, o.DRY_RUN, *_STORE),
         ),
         ("cuda111", "3f9a1c22 --dry-run"),
     ),
@@ -151,7 +156,7 @@ COMMANDS = (
         (
             Option("source", "a file or a URL", "FILE"),
             o.MANIFEST._replace(help="the manifest to add it to (default: print the entry)"),
-            *(o.XLA_VERSION, o.TARGET, o.PLATFORM, o.URL, o.SHA256, o.PROJECT, *o.COMMON),
+            *(o.XLA_VERSION, o.NAMED_TARGET, o.PLATFORM, o.URL, o.SHA256, o.PROJECT, *o.COMMON),
         ),
         (
             "rocm.tar.gz --xla-version 0.9.1 --manifest builds.toml",

@@ -184,8 +184,9 @@ def _repair(repair: Repair, out: Terminal) -> None:
     is_plan = repair.moved[0][1] is None
     out.line("Would set aside" if is_plan else "Set aside, until `xlaprov cache prune`", "bold")
     out.table([(brief(old),) for old, _ in repair.moved])
-    out.line("And then, to finish" if is_plan else "To finish, run", "bold")
-    out.table([(step,) for step in repair.next_steps])
+    if repair.next_steps:
+        out.line("And then, to finish" if is_plan else "To finish, run", "bold")
+        out.table([(step,) for step in repair.next_steps])
 
 
 def _locking(result: xlaprov.Locking, out: Terminal, remarks: Terminal) -> None:

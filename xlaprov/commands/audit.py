@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING
 
 from xlaprov.commands.context import LIVE, Context, absolute_path
 from xlaprov.commands.drift import lock_excludes, moved_version
+from xlaprov.commands.placement import overridden, placement_of
 from xlaprov.commands.readiness import judge_load
 from xlaprov.commands.result import Result
 from xlaprov.commands.scenes import check_scripts, expectation_of, for_release, scene_of
+from xlaprov.commands.selection import select
 from xlaprov.commands.settings import PathLike, Settings
-from xlaprov.commands.wanted import wanted_in
+from xlaprov.commands.variables import runtime_variables
+from xlaprov.commands.wanted import Wanted, wanted_in
 from xlaprov.consumers.mix import MixProject
 from xlaprov.layers import discover as kinds
 from xlaprov.layers import nif, priv, stores, trees
@@ -24,7 +27,14 @@ from xlaprov.layers.ledger import Checked, Ledger, Load, Unchecked
 from xlaprov.layers.project import ProjectCheck
 from xlaprov.layers.repair import Repair, carry_out
 from xlaprov.layers.scene import Expectation, Scene
-from xlaprov.model.errors import LocalIOError, UsageError, bad_input, io_failure
+from xlaprov.model.errors import (
+    LocalIOError,
+    NoMatchingBuild,
+    Refused,
+    UsageError,
+    bad_input,
+    io_failure,
+)
 from xlaprov.model.findings import Code, Finding, Severity, error, warning
 from xlaprov.model.host import Host
 from xlaprov.store.store import Store
@@ -131,20 +141,34 @@ def _examine(context: Context, scene: Scene, expected: Expectation, subject: Sub
 def _typed_only(context: Context, expected: Expectation) -> Expectation:
     targets = expected.targets if context.read.one("target", str) else ()
     version = expected.version if context.read.one("xla_version", str) else None
-    return replace(expected, targets=targets, version=version)
+    digests = expected.digests if context.read.one("sha256", str) else frozenset()
+    return replace(expected, targets=targets, version=version, digests=digests)
 
 
 def _examine_project(context: Context, scene: Scene, folder: Path) -> None:
     in_image = scene.root != Path("/")
     wanted, expected = wanted_in(context), expectation_of(context)
     drift = lock_excludes(context, wanted) or moved_version(context, wanted, Severity.WARNING)
-    scene.ledger.findings += drift
+    scene.ledger.findings += drift or _bypasses(context, wanted)
     if project := MixProject.at(folder, {} if in_image else context.env):
         expected = replace(expected, platform=scene.system.platform) if in_image else expected
         check = ProjectCheck(scene, expected, project)
         check.run()
         check.run_on_archives()
         check.run_on_releases()
+
+
+def _bypasses(context: Context, wanted: Wanted) -> list[Finding]:
+    """Inherited variables that would make the next compile pass over the locked build."""
+    if not wanted.pins:
+        return []
+    try:
+        build = select(context, wanted, Host(context.platform), force=True).build
+    except Refused as refusal:
+        return [each for each in refusal.findings if each.code is Code.LOCK_DRIFT]
+    except NoMatchingBuild:
+        return []
+    return overridden(build, placement_of(context, build).variables, context.env)
 
 
 def _usual_subjects(context: Context, ledger: Ledger) -> list[Subject]:
@@ -192,7 +216,9 @@ def _overall(context: Context, ledger: Ledger) -> list[Finding]:
             env = {**context.env, **_runtime_paths(context, load)}
             found += judge_load(context, load, env, absent=Severity.WARNING).findings
     targets = expectation_of(context).targets
-    cached = any(t.name in (b.name, b.accelerator) for b in ledger.builds for t in targets)
+    cached = any(
+        t.name.startswith(b.name) or t.name == b.accelerator for b in ledger.builds for t in targets
+    )
     if targets and not (ledger.loads or cached):
         message = f"{targets[0]} is wanted, and nothing that was checked holds it"
         found.append(warning(Code.NOT_INSTALLED, message, "run `xlaprov install`"))
@@ -200,16 +226,11 @@ def _overall(context: Context, ledger: Ledger) -> list[Finding]:
 
 
 def _runtime_paths(context: Context, load: Load) -> dict[str, str]:
-    from xlaprov.commands.variables import runtime_variables
-
     return runtime_variables(load.runtime[1], context.env) if load.runtime else {}
 
 
 def plan_repair(**settings: Unpack[Settings]) -> Audit:
     """What `install --repair` or `run --repair` would set aside."""
-    from xlaprov.commands.placement import placement_of
-    from xlaprov.commands.selection import select
-
     context = Context(settings)
     selection = select(context, wanted_in(context), context.host)
     scene, build = scene_of(context, "install"), selection.build

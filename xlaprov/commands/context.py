@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from xlaprov.model.findings import Finding, Severity, errors_in, ranked
 from xlaprov.model.host import UNKNOWN, Host
 from xlaprov.model.platform import Platform
 from xlaprov.model.progress import SILENT
+from xlaprov.model.redact import redact
 from xlaprov.store.store import Store
 
 LIVE, NONE, IMAGE = "live", "none", "image"
@@ -160,8 +162,13 @@ class Context:
 
 
 def absolute_path(text: str | os.PathLike[str]) -> Path:
-    if not os.fspath(text) or "\0" in os.fspath(text):
-        raise ValueError("expected a path")
+    text = os.fspath(text)
+    if not text or "\0" in text:
+        raise bad_input(f"expected a path, found {text!r}", "check for a variable that is not set")
+    if re.match(r"[A-Za-z]\w+://", text):
+        raise bad_input(
+            f"expected a path, found the URL {redact(text)}", "name a file or folder here"
+        )
     return Path(os.path.abspath(os.path.expanduser(text)))
 
 

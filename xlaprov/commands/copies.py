@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from xlaprov.commands.own_archive import BY_DIGEST
 from xlaprov.commands.placement import Placement
 from xlaprov.commands.provision import Provision
 from xlaprov.commands.variables import env_script
@@ -16,17 +17,19 @@ from xlaprov.store import dest
 from xlaprov.store.entry import Entry
 
 
-def make_copy(folder: Path, source: Provision, wheels: Sequence[Entry], *, repair: bool) -> None:
+def make_copy(
+    folder: Path, source: Provision, wheels: Sequence[Entry], *, unasked: bool, repair: bool
+) -> None:
     build = source.build
     if build.own:
         # Upstream only hashes this URL to name its copy. A digest keeps credentials and the
         # builder's paths out, and makes EXLA unpack again when the archive changes.
-        build = replace(build, url=f"https://xlaprov.invalid/{build.sha256}")
+        build = replace(build, url=f"{BY_DIGEST}{build.sha256}")
     placement = _placement_in(folder, build)
     assert placement.path
     script = env_script(replace(source, build=build, placement=placement))
     archive = str(placement.path.relative_to(folder))
-    order = dest.Order(build, source.entry, archive, script, source.runtime, wheels)
+    order = dest.Order(build, source.entry, archive, script, source.runtime, wheels, unasked)
     dest.write_copy(folder, order, repair=repair)
 
 

@@ -14,8 +14,8 @@ from xlaprov.consumers import hex
 from xlaprov.inputs.text import read_text
 from xlaprov.manifest.eras import era_of
 from xlaprov.model.build import EXTENSION, Build
-from xlaprov.model.errors import LocalIOError, Refused
-from xlaprov.model.findings import Code, error
+from xlaprov.model.errors import FetchError, LocalIOError, Refused
+from xlaprov.model.findings import Code, error, note
 from xlaprov.model.version import Version
 
 OPTION, LOCK, HEX, MANIFEST, FIRST_USE = "option", "lock", "hex", "manifest", "first-use"
@@ -87,7 +87,12 @@ def hex_package(context: Context, version: Version) -> bytes:
         raise Refused(error(Code.UNPINNED, message, fix))
     url = hex.package_url(version, context.env)
     sources = sources_for(context.network, hex.package_path(version), url=url)
-    data = fetch_bytes(sources, sha256=checksum, limit=limits.HEX_PACKAGE_BYTES)
+    try:
+        data = fetch_bytes(sources, sha256=checksum, limit=limits.HEX_PACKAGE_BYTES)
+    except FetchError as failure:
+        message = f"the digests of xla {version} are in its Hex package, which could not be fetched"
+        fix = "run `mix deps.get` in the project, or pass --sha256"
+        raise FetchError(*failure.findings, note(Code.UNPINNED, message, fix)) from None
     with suppress(LocalIOError):  # A shared store may be read-only.
         context.store.prepare()
         write_file(stored, data)

@@ -69,11 +69,11 @@ def doctor(
     """Examines what is named; with nothing named, the project and the active environment."""
     context = Context(settings)
     project_named = context.read.one("project", str) is not None
-    everything = not (python or pid is not None or project_named)
+    everything = not (python is not None or pid is not None or project_named)
     examined = [examine_process(pid, context.env, host=context.host)] if pid is not None else []
     if (everything or project_named) and (exla := examine_exla(context, prove=prove)):
         examined.append(exla)
-    if everything or python:
+    if everything or python is not None:
         examined += examine_python(
             _interpreter(python), context.host, context.env, prove=prove, here=context.is_here
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from xlaprov.checks.compiler import check_compiler
@@ -25,7 +24,7 @@ from xlaprov.host import proof as proving
 from xlaprov.layers.ledger import Load
 from xlaprov.layers.project import ProjectCheck
 from xlaprov.model.errors import NoMatchingBuild, Refused
-from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, note, ranked
+from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, ranked, warning
 
 
 def examine_exla(context: Context, *, prove: bool) -> Examination | None:
@@ -42,17 +41,23 @@ def examine_exla(context: Context, *, prove: bool) -> Examination | None:
     scene, expected = scene_of(context, "install"), expectation_of(context)
     ProjectCheck(scene, expected, project).run()
     findings, loads = list(scene.ledger.findings), scene.ledger.loads[:1]
-    installed = _installed(context)
+    installed = _installed(context, findings)
+    subject = f"EXLA with xla {expected.version}" if expected.version else "EXLA"
     if installed and installed.runtime and installed.runtime_folder:
         env = {**env, **variables_for(installed, context.host, env).values}
         loads = [
             each._replace(runtime=(installed.runtime, installed.runtime_folder)) for each in loads
         ]
-        message = "the runtime's libraries are found only under `xlaprov run` or `xlaprov env`"
-        findings.append(note(Code.ASSUMED, message))
+        if env["LD_LIBRARY_PATH"] != context.env.get("LD_LIBRARY_PATH"):
+            subject += " (under `xlaprov run`)"
+            message = "this shell lacks the runtime's variables, so a plain `mix` would not find it"
+            fix = 'start it with `xlaprov run`, or first: eval "$(xlaprov env)"'
+            findings.append(warning(Code.CUDA_LIBRARY_MISSING, message, fix))
     tree = loads[0].library.parent.parent if loads else installed.entry.root if installed else None
     findings += _compiler(context, project, tree, compiled=bool(loads), prove=prove)
-    subject = f"EXLA with xla {expected.version}" if expected.version else "EXLA"
+    if config := project.config_on_host(env.get("MIX_ENV") or "dev"):
+        message = "this file makes the CPU EXLA's default client, whatever the build can do"
+        findings.append(warning(Code.GPU_HIDDEN, message, "set `default_client: :cuda`", config))
     if not loads and not errors_in(scene.ledger.findings):
         return _forecast(context, project, subject, findings)
     return _judged(context, subject, findings, loads, env, bool(expected.targets), prove)
@@ -82,9 +87,8 @@ def _judged(
         proof = proving.prove(load.library, load.binary, env)
         findings += proof.findings
         details["proof"] = proof.to_json()
-    unsure = any(
-        each.code is Code.NOT_CHECKED and each.severity is Severity.WARNING for each in findings
-    )
+    doubts = {each.code for each in findings if each.severity is Severity.WARNING}
+    unsure = context.host.gpus.unknown or doubts & {Code.NOT_CHECKED, Code.GPU_HIDDEN}
     blocked = load.binary.accelerator == "cpu" or errors_in(findings)
     uses_gpu = False if blocked else None if unsure else True
     summary = f"It loads {load.binary.in_words()}."
@@ -114,10 +118,18 @@ def _forecast(
     return Examination(subject, summary, uses_gpu, ranked(findings), {"build": build.to_json()})
 
 
-def _installed(context: Context) -> Provision | None:
-    with suppress(NoMatchingBuild, Refused):
+def _installed(context: Context, findings: list[Finding]) -> Provision | None:
+    """What stands in the way of the installed build matters only to the next compile."""
+    try:
         return locate(context, wanted_in(context), context.host, force=True).provision
-    return None
+    except (NoMatchingBuild, Refused) as refusal:
+        others = (
+            each for each in errors_in(refusal.findings) if each.code is not Code.NOT_INSTALLED
+        )
+        findings += [
+            each.graded(Severity.WARNING) for each in others if isinstance(refusal, Refused)
+        ]
+        return None
 
 
 def _compiler(

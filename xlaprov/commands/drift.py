@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from xlaprov.commands.context import Context
 from xlaprov.commands.wanted import Wanted
+from xlaprov.consumers.record import TARGET_FILE
 from xlaprov.manifest import lock
 from xlaprov.model.build import EXTENSION, Build
 from xlaprov.model.findings import Code, Finding, Severity, error, finding, note
 from xlaprov.model.runtime import Runtime
+from xlaprov.resolver.refusals import successor
 
 
 def lock_excludes(context: Context, wanted: Wanted) -> list[Finding]:
@@ -25,6 +27,10 @@ def lock_excludes(context: Context, wanted: Wanted) -> list[Finding]:
     kind = asked[0] if asked else wanted.artifact
     message = f"the lock pins no {kind} build for {context.platform}"
     fix = f"xlaprov lock --platform {context.platform}" + (f" --target {asked[0]}" if asked else "")
+    if wanted.targets and wanted.targets.source == TARGET_FILE and wanted.pins:
+        message += f", which {TARGET_FILE} remembers"
+        nearest = successor(wanted.pins, asked[0]) or wanted.pins[0].target
+        fix = f"xlaprov install --locked --target {nearest}"
     return [error(Code.LOCK_DRIFT, message, fix, context.lock.path)]
 
 

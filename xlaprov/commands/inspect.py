@@ -15,6 +15,7 @@ from xlaprov.commands.context import Context, absolute_path
 from xlaprov.commands.readiness import judge_load
 from xlaprov.commands.result import Result
 from xlaprov.commands.settings import PathLike, Settings
+from xlaprov.commands.variables import runtime_variables
 from xlaprov.commands.wanted import parse_targets
 from xlaprov.consumers.upstream import provenance
 from xlaprov.host import proof as proving
@@ -24,7 +25,7 @@ from xlaprov.model.build import EXTENSION_LIBRARY
 from xlaprov.model.digest import parse_digest
 from xlaprov.model.errors import Refused, bad_input
 from xlaprov.model.findings import Code, Finding, Severity, error, note
-from xlaprov.store import disk
+from xlaprov.store import dest, disk
 from xlaprov.store.survey import survey, unpack_to
 from xlaprov.store.verify import hash_file
 
@@ -37,6 +38,9 @@ _LIBRARIES = (
     "lib/libxla_extension.so",
     "libxla_extension.so",
     f"tree/{EXTENSION_LIBRARY}",
+    *(f"deps/{exla}/cache/{EXTENSION_LIBRARY}" for exla in ("exla", "exla/exla")),
+    f"lib/exla-*/priv/{EXTENSION_LIBRARY}",
+    "lib/exla-*/priv/lib/libxla_extension.so",
     "*_plugins/*/*.so",
     "tree/*_plugins/*/*.so",
     *(
@@ -79,11 +83,14 @@ def inspect(path: PathLike, *, prove: bool = False, **settings: Unpack[Settings]
         library = _library_in(place) if place.is_dir() else place
         return _inspect(context, place, library, str(library), hash_file(library), prove)
     with tempfile.TemporaryDirectory(prefix="xlaprov-") as scratch:
-        # A proof needs the library's neighbours too, which its rpath may name.
         folder = Path(scratch)
-        found = unpack_to(place, folder) if prove else survey(place, _LIBRARIES, keep_in=folder)
-        library = found.library_path or _library_in(folder, place)
-        name = found.library or str(library.relative_to(folder))
+        found = survey(place, _LIBRARIES, keep_in=folder)
+        if not (found.library and found.library_path and found.binary):
+            raise _no_library(place)
+        name, library = found.library, found.library_path
+        if {*found.binary.needed} & {Path(each).name for each in (*found.files, *found.links)}:
+            unpack_to(place, folder / "all")  # It links its neighbours.
+            library = folder / "all" / name
         result = _inspect(context, place, library, name, found.sha256, prove)
     inside = (
         replace(f, path=str(place)) if scratch in (f.path or "") else f for f in result.findings
@@ -96,18 +103,22 @@ def _inspect(
 ) -> Inspection:
     binary = identify(library)
     findings = _against_claims(context, path, binary, sha256)
-    libraries = None
+    libraries, env = None, context.env
+    copy = dest.read_copy(path) if path.is_dir() and dest.is_copy(path) else None
+    runtime = (copy.runtime, path / dest.RUNTIME_FOLDER) if copy and copy.runtime else None
+    if runtime:
+        env = {**env, **runtime_variables(runtime[1], env)}
     if runs_on(binary, context.platform):
         claims = provenance(path)
-        load = Load(path, library, binary, claims.target, claims.version)
-        judged, libraries = judge_load(context, load, context.env, absent=Severity.WARNING)
+        load = Load(path, library, binary, claims.target, claims.version, runtime)
+        judged, libraries = judge_load(context, load, env, absent=Severity.WARNING)
         findings += [each.at_most(Severity.WARNING) for each in judged]
     else:
         message = f"it was not checked against this host, which is {context.platform}"
         findings.append(note(Code.NOT_CHECKED, message, path=path))
     tensorflow = describe_tensorflow_library(library)
     findings += check_tensorflow_library(library) if tensorflow else []
-    proof = proving.prove(library, binary, context.env) if prove else None
+    proof = proving.prove(library, binary, env) if prove else None
     findings += proof.findings if proof else []
     return Inspection(
         context.graded(findings), path, name, binary, sha256, libraries, tensorflow, proof
@@ -138,9 +149,13 @@ def _is_packed(path: Path) -> bool:
     return start.startswith(_PACKED) or start[257:] == b"ustar" or named_so
 
 
-def _library_in(folder: Path, shown: Path | None = None) -> Path:
+def _library_in(folder: Path) -> Path:
     for pattern in _LIBRARIES:
         if found := [path for path in sorted(folder.glob(pattern)) if path.is_file()]:
             return max(found, key=lambda path: path.stat().st_size)
+    raise _no_library(folder)
+
+
+def _no_library(path: Path) -> Refused:
     message = "it holds no XLA extension, PJRT plugin or TensorFlow library"
-    raise Refused(error(Code.ARCHIVE_CORRUPT, message, "name the library itself", shown or folder))
+    return Refused(error(Code.ARCHIVE_CORRUPT, message, "name the library itself", path))

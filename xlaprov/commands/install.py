@@ -80,14 +80,16 @@ def install(
 ) -> Installation:
     """Raises an XlaprovError unless the build is in place and the project will load it."""
     context = Context(settings)
+    folder = None if dest is None else absolute_path(dest)
     installed = provide(context, repair=repair, absent=Severity.WARNING)
     provision, findings = installed.provision, installed.findings
     env = variables_for(provision, context.host, context.env).values
-    folder = absolute_path(dest) if dest else None
     if folder:
         from xlaprov.commands.copies import make_copy
 
-        make_copy(folder, provision, installed.wheels, repair=repair)
+        wanted = installed.selection.wanted
+        unasked = provision.build.target.name == "cpu" and not (wanted.targets or wanted.archive)
+        make_copy(folder, provision, installed.wheels, unasked=unasked, repair=repair)
     outcome = None
     if context.mix and provision.build.artifact == EXTENSION:
         from xlaprov.commands.projects import settle

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from xlaprov.commands import readiness as ready
 from xlaprov.commands.context import Context
 from xlaprov.commands.locate import Located, locate
-from xlaprov.commands.resolve import unintended_cpu
+from xlaprov.commands.resolve import cpu_by_lock, unintended_cpu
 from xlaprov.commands.result import Result
 from xlaprov.commands.settings import Settings
 from xlaprov.commands.variables import variables_for
@@ -100,7 +100,10 @@ def _from_store(context: Context, repair: bool, prove: bool) -> Environment:
 
         outcome = check_before_run(context, selection, provision, env, repair=repair)
         findings[:0] = outcome.findings
-    findings += [each.graded(Severity.ERROR) for each in unintended_cpu(context, selection)]
+    unintended = [] if selection.wanted.targets else unintended_cpu(context, build)
+    findings += [
+        each.graded(Severity.ERROR) for each in [*unintended, *cpu_by_lock(context, selection)]
+    ]
     binary, library = provision.binary, provision.library
     judged, _ = ready.readiness(
         context, build, binary, library, provision.runtime, env, absent=Severity.ERROR

@@ -13,9 +13,10 @@ from xlaprov.commands.context import NONE, Context
 from xlaprov.commands.named import build_named, builds_named, each_of, runtimes_for, with_digest
 from xlaprov.commands.own_archive import UNSEEN, own_build
 from xlaprov.commands.provision import fetch_build
+from xlaprov.commands.resolve import unintended_cpu
 from xlaprov.commands.result import Result
-from xlaprov.commands.selection import catalog_for
-from xlaprov.commands.settings import Settings
+from xlaprov.commands.selection import catalog_for, known_runtimes
+from xlaprov.commands.settings import Given, Settings
 from xlaprov.commands.wanted import Wanted, parse_targets, wanted_in
 from xlaprov.manifest.lock import FILENAME, Lock, lock_text, slot
 from xlaprov.model.build import EXTENSION, Build
@@ -65,6 +66,13 @@ def lock(
     old = context.lock or Lock((context.project or Path.cwd()) / FILENAME)
     wanted = wanted_in(context)
     findings: list[Finding] = []
+    if not remove and (
+        () in names
+        or not (names or places or old.of(wanted.artifact) or wanted.targets or wanted.archive)
+    ):
+        detected = _detected(context, wanted, findings)
+        asked.append(detected.target)
+        wanted = wanted._replace(version=wanted.version or Given(detected.version, "a guess"))
     if remove:
         builds = _without(old, wanted.artifact, asked, places)
     else:
@@ -92,6 +100,19 @@ def _with_single(settings: Settings, targets: list[Target], platforms: list[Plat
     if platforms:
         single["host"] = NONE  # Those are other machines, whatever describes this one.
     return single
+
+
+def _detected(context: Context, wanted: Wanted, findings: list[Finding]) -> Build:
+    """`auto`, which says why, since a lock carries its answer to other machines."""
+    version = wanted.version.value if wanted.version else None
+    runtimes = known_runtimes(context) if wanted.with_runtime else None
+    catalog = catalog_for(context, wanted.artifact, version, fetch=True)
+    decision = choose(Request(version, (), runtimes, context.force), catalog, context.host)
+    build = decision.chosen.build
+    message = f"the target is {build.target}, because {decision.reason}"
+    findings.append(note(Code.ASSUMED, message, "add other machines' builds with --target"))
+    findings += [*decision.findings, *unintended_cpu(context, build)]
+    return build
 
 
 def _without(
@@ -163,16 +184,12 @@ def _added(
         unpinned = wanted._replace(pins=())
         return [own_build(context, unpinned, wanted.archive, context.catalog(artifact), None).build]
     if targets:
-        pairs = builds_named(context, artifact, version, platforms or [context.platform], targets)
+        pairs = builds_named(context, artifact, [version], platforms or [context.platform], targets)
         return [next((k for k in kept if slot(k) == slot(b) and not version), b) for b in pairs]
     usual = [build.target for build in kept] or list(wanted.targets.value if wanted.targets else ())
     if platforms:
         return [b for each in platforms for b in _on(context, artifact, version, each, usual)]
-    if kept:
-        return []
-    catalog = catalog_for(context, artifact, version, fetch=True)
-    request = Request(version, tuple(usual), force=context.force or bool(usual))
-    return [choose(request, catalog, context.host).chosen.build]
+    return [] if kept else builds_named(context, artifact, [version], [context.platform], usual)
 
 
 def _on(
@@ -187,7 +204,7 @@ def _on(
     here = (b for b in catalog.builds if b.platform == platform and version in (None, b.version))
     offered = {build.target for build in here}
     usable = [target for target in dict.fromkeys(targets) if target in offered] or [CPU]
-    return builds_named(context, artifact, version, [platform], usable)
+    return builds_named(context, artifact, [version], [platform], usable)
 
 
 def _moved(context: Context, build: Build, version: Version | None) -> Build:

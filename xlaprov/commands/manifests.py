@@ -123,12 +123,18 @@ def add_to_manifest(
     if path:
         write_file(path, text.encode())
     [release] = read_releases(Table(parse_toml(entry, shown), shown))
-    return ManifestReport((), (path,) if path else (), release.builds, entry)
+    findings = []
+    if "?" in (url or location) and "://" in (url or location):
+        message = "the URL's query was left out, since it may hold a secret"
+        findings.append(
+            warning(Code.ASSUMED, message, "add it to `url` if it names the file", path)
+        )
+    return ManifestReport(context.graded(findings), (path,) if path else (), release.builds, entry)
 
 
 def _address(url: str | None, location: str, manifest: Path | None) -> str:
     if url:
-        return redact(url)
+        location = parsed(url, "--url", lambda text: parse_location(text, Path.cwd())).value
     if manifest and location.startswith("/") and Path(location).is_relative_to(manifest.parent):
         return os.path.relpath(location, manifest.parent)
     return redact(location)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -72,6 +73,10 @@ def mirror(
     places = each_of("platform", platforms or settings.get("platform"), Platform.parse)
     context = Context({**settings, "xla_version": None, "target": None, "platform": None})
     builds = _builds(context, versions, names, places)
+    for path, number in Counter(build.mirror_path for build in builds).items():
+        if number > 1:
+            message = f"{number} builds would share the mirror's {path}"
+            raise bad_input(message, "give each its own `filename` in the manifest")
     sha256 = context.read.value("sha256", parse_digest)
     if sha256 and len(builds) != 1:
         raise bad_input(
@@ -162,16 +167,16 @@ def _builds(
     if not (versions or targets or platforms):
         fix = "run `xlaprov lock` first, or name builds with --xla-version, --target and --platform"
         raise bad_input("there is no lock here to say what the mirror should hold", fix)
-    places, builds = platforms or [context.platform], []
     default = [wanted.version.value if wanted.version else None]
-    for version in versions or default:
-        catalog = catalog_for(context, wanted.artifact, version, fetch=True)
-        offered = [
-            b.target for b in catalog.builds if b.version == version and b.platform in places
-        ]
-        names = targets or list(dict.fromkeys(offered)) or [CPU]
-        builds += builds_named(context, wanted.artifact, version, places, names)
-    return builds
+    places, releases = platforms or [context.platform], versions or default
+    offered = [
+        build.target
+        for version in releases
+        for build in catalog_for(context, wanted.artifact, version, fetch=True).builds
+        if build.version == version and build.platform in places
+    ]
+    names = targets or list(dict.fromkeys(offered)) or [CPU]
+    return builds_named(context, wanted.artifact, releases, places, names)
 
 
 def _with_needs(context: Context, pin: Build) -> Build:

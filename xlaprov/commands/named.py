@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import TypeVar
 
 from xlaprov.commands import digests
@@ -42,20 +43,20 @@ def build_named(
 def builds_named(
     context: Context,
     artifact: str,
-    version: Version | None,
+    versions: Sequence[Version | None],
     platforms: Sequence[Platform],
     targets: Sequence[Target],
 ) -> list[Build]:
-    """Every pair that exists. Each platform and each target must be part of one."""
+    """Every combination that exists. Each version, platform and target must be part of one."""
     builds: list[Build] = []
-    refusals: dict[tuple[Platform, Target], tuple[Finding, ...]] = {}
-    for platform, target in ((platform, target) for platform in platforms for target in targets):
+    refusals: dict[tuple[Version | None, Platform, Target], tuple[Finding, ...]] = {}
+    for parts in product(versions, platforms, targets):
         try:
-            builds.append(build_named(context, artifact, version, platform, target))
+            builds.append(build_named(context, artifact, *parts))
         except NoMatchingBuild as refusal:
-            refusals[platform, target] = refusal.findings
-    served = {part for build in builds for part in (build.platform, build.target)}
-    if unmet := [each for pair in refusals if not served >= {*pair} for each in refusals[pair]]:
+            refusals[parts] = refusal.findings
+    served = {None, *(part for build in builds for part in build.identity)}
+    if unmet := [each for parts in refusals if not served >= {*parts} for each in refusals[parts]]:
         raise NoMatchingBuild(*unmet)
     return builds
 

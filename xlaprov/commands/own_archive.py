@@ -23,6 +23,7 @@ from xlaprov.model.runtime import WheelName
 from xlaprov.model.target import Target
 from xlaprov.model.version import Version
 
+BY_DIGEST = "https://xlaprov.invalid/"  # How a `--dest` copy names its archive to upstream
 UNSEEN = Target("auto")  # Of an archive that has neither a telling name nor been fetched yet
 
 
@@ -75,6 +76,8 @@ def _digest(context: Context, wanted: Wanted, build: Build) -> tuple[str | None,
 
         # A file is expected to change when it is built again, so it is held to no earlier digest.
         digest: str | None = hash_file(build.local_path)
+    elif named := re.fullmatch(f"{re.escape(BY_DIGEST)}([0-9a-f]{{64}})", build.url or ""):
+        digest = named[1]
     elif recorded and recorded.location == build.url:
         digest = context.store.recorded(build.key) or recorded.sha256
     else:

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from xlaprov.commands.context import Context
+from xlaprov.commands.own_archive import BY_DIGEST
 from xlaprov.commands.provision import Provision
-from xlaprov.commands.scenes import check_project, check_scripts, scene_of
+from xlaprov.commands.scenes import check_project, check_scripts, other_version, scene_of
 from xlaprov.commands.selection import Selection
 from xlaprov.consumers.record import OwnArchive, Record, record_files
 from xlaprov.host.platform import current_platform
@@ -26,7 +27,7 @@ def settle(context: Context, selection: Selection, provision: Provision, *, repa
     if build.platform != current_platform() and not context.env.get("XLA_TARGET_PLATFORM"):
         message = f"the project was left alone, since this build is for {build.platform}"
         return Repair((note(Code.NOT_CHECKED, message),))
-    findings = _remember(context, selection, provision)
+    findings = [] if other_version(context, build) else _remember(context, selection, provision)
     exported = context.env.get("XLA_TARGET")
     if exported and exported != build.target.name and not build.own:
         message = f"XLA_TARGET is {exported} here, so a compile would not use {build.name}"
@@ -46,7 +47,7 @@ def check_before_run(
     repair: bool,
 ) -> Repair:
     """Releases and scripts only warn, since the command may be the one that makes them anew."""
-    scene = scene_of(context, "run", env=env, thorough=False)
+    scene = scene_of(context, "install", env=env, thorough=False)
     check_project(context, scene, provision, selection.reason)
     outcome = carry_out(scene.ledger) if repair else Repair(tuple(scene.ledger.findings))
     others, build = replace(scene, ledger=Ledger(), compares=False), provision.build
@@ -66,7 +67,9 @@ def _remember(context: Context, selection: Selection, provision: Provision) -> l
     if not (context.project and (asked or wanted.archive or build.target.name != "cpu")):
         return []
     own = None
-    if wanted.archive:
+    if wanted.archive and wanted.archive.value.startswith(BY_DIGEST):
+        own = context.record.archive
+    elif wanted.archive:
         own = OwnArchive(build.public_url or "", provision.entry.sha256, build.version)
     typed = context.read.switch("with_runtime")
     record = Record(build.target, context.record.with_runtime if typed is None else typed, own)

@@ -19,10 +19,10 @@ from xlaprov.layers.ledger import Ledger
 from xlaprov.layers.project import ProjectCheck
 from xlaprov.layers.scene import Expectation, Scene, Vouched
 from xlaprov.manifest.builds import official_build
-from xlaprov.model.build import EXTENSION
+from xlaprov.model.build import EXTENSION, Build
 from xlaprov.model.digest import parse_digest
 from xlaprov.model.errors import Refused
-from xlaprov.model.findings import Severity
+from xlaprov.model.findings import Code, Severity, warning
 from xlaprov.model.host import Fact, Host
 from xlaprov.model.platform import Platform
 from xlaprov.model.target import Target
@@ -54,8 +54,22 @@ def check_project(context: Context, scene: Scene, provision: Provision, because:
         entry=provision.entry,
         official=not build.own,
     )
-    if context.mix and build.artifact == EXTENSION:
+    if not (context.mix and build.artifact == EXTENSION):
+        return
+    if locked := other_version(context, build):
+        message = f"mix.lock says xla {locked}, so the project will not load {build.name}"
+        fix = "leave out --xla-version, or update xla in the project"
+        scene.ledger.findings.append(warning(Code.LOCK_DRIFT, message, fix, context.mix.lockfile))
+        scene = replace(scene, compares=False)
+        expected = Expectation(build.platform, (Target(build.target.accelerator),), because, locked)
+    if build.target.is_gpu or not locked:
         ProjectCheck(scene, expected, context.mix).run()
+
+
+def other_version(context: Context, build: Build) -> Version | None:
+    """The xla that the project compiles with, where that is not the build's."""
+    locked = context.mix.locked_xla(lenient=True) if context.mix else None
+    return locked.version if locked and locked.version != build.version else None
 
 
 def expectation_of(context: Context) -> Expectation:
@@ -90,6 +104,8 @@ def expectation_of(context: Context) -> Expectation:
             return Vouched(found.build.sha256, found.trust) if found.build.sha256 else None
         return None
 
+    release = context.catalog(EXTENSION).releases.get(version) if version else None
+    cuda = [build.target for build in (release.builds if release else ()) if build.target.cuda]
     return Expectation(
         context.platform,
         targets,
@@ -97,6 +113,7 @@ def expectation_of(context: Context) -> Expectation:
         version,
         frozenset(() if wanted.archive and not (option or own) else pinned),
         official=not (wanted.archive or any(pin.own for pin in pins)),
+        widest_cuda=min(cuda, key=lambda target: target.toolkit, default=None),
         digest_of=digest_of,
     )
 

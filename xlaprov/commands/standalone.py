@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 from xlaprov.commands.context import Context
 from xlaprov.commands.copies import provision_from
+from xlaprov.commands.drift import lock_excludes
 from xlaprov.commands.placement import overridden
 from xlaprov.commands.scenes import expectation_of, for_release, scene_of
 from xlaprov.commands.variables import variables_for
+from xlaprov.commands.wanted import wanted_in
 from xlaprov.layers.ledger import Load
 from xlaprov.layers.priv import check_release
 from xlaprov.layers.stores import check_copy
 from xlaprov.model.build import Build
+from xlaprov.model.errors import bad_input
 from xlaprov.model.findings import Code, Finding, error, errors_in
 from xlaprov.resolver.hardware import hardware_of
 from xlaprov.store import dest
@@ -25,12 +28,17 @@ class Standalone(NamedTuple):
     loads: list[Load]
     variables: dict[str, str]
     build: Build | None
-    is_wanted: bool  # Somebody chose its target, if only by making the copy
+    is_wanted: bool  # Somebody chose its target, now or when making the copy
 
 
 def examine_standalone(context: Context, folder: Path) -> Standalone:
     scene, expected = scene_of(context, "install"), expectation_of(context)
     ledger = scene.ledger
+    for name in ("archive", "artifact"):
+        if context.settings.get(name):
+            message = f"--{name} does not apply to a copy or a release, which holds one build"
+            raise bad_input(message, f"leave out --{name}", folder)
+    ledger.findings += lock_excludes(context, wanted_in(context))
     if not dest.is_copy(folder):
         expected = for_release(expected, folder)
         check_release(scene, expected, folder)
@@ -38,10 +46,13 @@ def examine_standalone(context: Context, folder: Path) -> Standalone:
     check_copy(scene, expected, folder, any_platform=False)
     if errors_in(ledger.findings):
         return Standalone(ledger.findings, [], {}, None, True)
-    provision = provision_from(dest.read_copy(folder))
+    copy = dest.read_copy(folder)
+    provision = provision_from(copy)
     values, cautions = variables_for(provision, context.host, context.env)
     findings = [*ledger.findings, *overridden(provision.build, values, context.env), *cautions]
-    return Standalone(findings, ledger.loads, values, provision.build, True)
+    return Standalone(
+        findings, ledger.loads, values, provision.build, bool(expected.targets) or not copy.unasked
+    )
 
 
 def on_cpu_by_accident(context: Context, load: Load) -> list[Finding]:

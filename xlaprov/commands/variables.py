@@ -31,7 +31,8 @@ if [ -z "$xlaprov_dir" ] && read -r xlaprov_pid _ </proc/self/stat; then
       xlaprov_dir=$xlaprov_file
   done
 fi
-xlaprov_dir=$(CDPATH= cd -- "$(dirname -- "${xlaprov_dir:?source env.sh from bash}")" && pwd)
+xlaprov_dir=$(dirname -- "$(readlink -f -- "${xlaprov_dir:-.}")")
+[ -f "$xlaprov_dir/xlaprov.json" ] || { echo "env.sh is not in its copy's folder" >&2; return 1; }
 """
 
 

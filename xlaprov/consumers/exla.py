@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xlaprov.consumers.mix import MixProject
+from xlaprov.consumers.mix_config import from_erlang, gpu_asked_for
 from xlaprov.consumers.upstream import cached_nifs, erlang_hash
 from xlaprov.inputs.text import read_text
 from xlaprov.model.target import Target
@@ -16,7 +17,6 @@ LIBRARY = "lib/libxla_extension.so"
 NIF = "libexla.so"
 
 _RELEASED_EXLA = re.compile(r'\{exla,\s*"([^"/]+)"')
-_RELEASED_CLIENT = re.compile(r"\b(?:default_client|client)(?:,|:)\s*:?(cuda|rocm)\b")
 
 
 class Checkout(NamedTuple):
@@ -64,9 +64,15 @@ class Checkout(NamedTuple):
 
 def checkout_of(project: MixProject) -> Checkout | None:
     """A sparse git dependency has EXLA one folder down. In EXLA's own repository it is the top."""
-    candidates = [Checkout(project.deps / "exla" / "exla"), Checkout(project.deps / "exla")]
+    fetched = project.deps / "exla"
+    folders = filter(None, (project.path_dependency("exla"), fetched / "exla", fetched))
+    candidates = [Checkout(folder) for folder in folders if folder.is_dir()]
+    if not candidates:  # A path that mix.exs works out is still given away by the NIF's link.
+        links = (each / "lib/exla/priv" / NIF for each in project.build_folders())
+        targets = (Path(os.path.realpath(link)) for link in links if link.is_symlink())
+        candidates = [Checkout(nif.parents[1]) for nif in targets if nif.parent.name == "cache"]
     compiled = (each for each in (*candidates, Checkout(project.folder)) if each.is_compiled)
-    return next(compiled, None) or next((each for each in candidates if each.folder.is_dir()), None)
+    return next(compiled, None) or next(iter(candidates), None)
 
 
 def library_links(priv: Path) -> tuple[Path, Path]:
@@ -93,9 +99,8 @@ def release_target(release: Path) -> tuple[Target, Path] | None:
     current = _current_release(release)
     config = current / "sys.config" if current else None
     if config and config.is_file():
-        section = read_text(config, "release configuration").partition("{exla,")[2]
-        if client := _RELEASED_CLIENT.search(section):
-            return Target(client[1]), config
+        if target := gpu_asked_for(from_erlang(read_text(config, "release configuration"))):
+            return target, config
     return None
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from xlaprov.consumers import mix_config
+from xlaprov.consumers.mix_config import code_of
 from xlaprov.consumers.mix_lock import LockedXla, read_mix_lock
+from xlaprov.consumers.record import TARGET_FILE
 from xlaprov.consumers.upstream import home, user_cache
-from xlaprov.inputs.text import read_text
 from xlaprov.manifest import lock
 from xlaprov.model.errors import UsageError
 from xlaprov.model.target import Target
@@ -22,12 +24,8 @@ with nil <- System.get_env("XLA_TARGET"),
      {:ok, target} <- File.read(Path.join(__DIR__, ".xlaprov/target")),
      do: System.put_env("XLA_TARGET", String.trim(target))"""
 
-_MARKERS = ("mix.lock", "mix.exs", lock.FILENAME)
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|#.*')
-_SETS_TARGET = re.compile(r'put_env\b[^"]{0,40}"XLA_TARGET"(?:\s*(?:,|=>)\s*"(\w+)")?')
-_CLIENT = re.compile(r"(?:\b(?:default_client|client)[:,]\s*|preferred_clients[:,]\s*\[\s*):(\w+)")
-_FALLS_BACK = re.compile(r"preferred_clients[:,]\s*\[[^\]]{0,200}:host")
-_PLATFORM = re.compile(r"\bplatform:\s*:(cuda|rocm)\b")
+# The last two are those of a `--dest` copy and of a release.
+_MARKERS = ("mix.lock", "mix.exs", lock.FILENAME, "xlaprov.json", "releases/start_erl.data")
 
 
 class MixProject(NamedTuple):
@@ -42,7 +40,7 @@ class MixProject(NamedTuple):
         """A `Mix.install` folder counts too: it has a mix.lock and no mix.exs."""
         if not any((folder / name).exists() for name in ("mix.exs", "mix.lock", "deps/exla")):
             return None
-        source = _code(folder / "mix.exs")
+        source = code_of(folder / "mix.exs")
 
         def place(variable: str, option: str, default: str) -> Path:
             stated = re.search(rf'\b{option}:\s*"([^"#]+)"', source)
@@ -80,23 +78,35 @@ class MixProject(NamedTuple):
 
     def configured_target(self) -> tuple[Target, Path] | None:
         """The GPU target that mix.exs sets, or whose client a config file insists on."""
-        for path, source in self._sources():
-            if name := _gpu_asked_for(source):
-                return Target(name), path
+        for path in (self.folder / "mix.exs", *sorted((self.folder / "config").glob("*.exs"))):
+            if target := mix_config.gpu_asked_for(code_of(path)):
+                return target, path
         return None
 
-    def sets_target(self) -> bool:
-        """Whether its own code sets XLA_TARGET before any dependency compiles."""
-        recorded = (self.folder / ".xlaprov" / "target").is_file()
-        return any(
-            recorded or ".xlaprov" not in source
-            for path, source in self._sources()
-            if path.name != "runtime.exs" and _SETS_TARGET.search(source)
-        )
+    def config_on_host(self, mix_env: str) -> Path | None:
+        """The file that makes the CPU EXLA's default client, if it has the last word."""
+        for name in ("runtime", mix_env, "config"):
+            path = self.folder / "config" / f"{name}.exs"
+            if clients := mix_config.default_clients(code_of(path)):
+                return path if clients == {"host"} else None
+        return None
 
-    def _sources(self) -> Iterator[tuple[Path, str]]:
-        for path in (self.folder / "mix.exs", *sorted((self.folder / "config").glob("*.exs"))):
-            yield path, _code(path)
+    def values_put(self, variable: str) -> list[str | None]:
+        """By the files that are read before a dependency compiles, whatever the MIX_ENV."""
+        return mix_config.values_put(self._early_code(), variable)
+
+    def sets_target(self) -> bool:
+        lacks_record = (
+            ".xlaprov" in self._early_code() and not (self.folder / TARGET_FILE).is_file()
+        )
+        return not lacks_record and any(each != "cpu" for each in self.values_put("XLA_TARGET"))
+
+    def path_dependency(self, name: str) -> Path | None:
+        stated = re.search(rf'\{{:{name}\b[^{{}}]*?\bpath:\s*"([^"#]+)"', self._early_code())
+        return Path(os.path.normpath(self.folder / stated[1])) if stated else None
+
+    def _early_code(self) -> str:
+        return code_of(self.folder / "mix.exs") + code_of(self.folder / "config" / "config.exs")
 
 
 def find_project(start: Path) -> Path | None:
@@ -110,7 +120,7 @@ def project_root(folder: Path) -> Path:
         inside = folder.relative_to(above).parts[0]
         is_dependency = inside == "deps" and (above / "mix.lock").exists()
         is_child = not (folder / "mix.lock").exists() and re.search(
-            rf'\bapps_path:\s*"{re.escape(inside)}/?"', _code(above / "mix.exs")
+            rf'\bapps_path:\s*"{re.escape(inside)}/?"', code_of(above / "mix.exs")
         )
         if is_dependency or is_child:
             return above
@@ -128,25 +138,5 @@ def script_folders(env: Mapping[str, str]) -> list[Path]:
     return sorted(path.parent.parent for path in root.glob("*/*/deps/exla"))
 
 
-def _gpu_asked_for(source: str) -> str | None:
-    literal = _SETS_TARGET.search(source)
-    if literal and re.fullmatch(r"cuda([1-9]\d{1,2})?|rocm", literal[1] or ""):
-        return literal[1]
-    if _FALLS_BACK.search(source):
-        return None
-    # A file that defines a client for each kind of GPU only repeats EXLA's defaults.
-    names = set(_CLIENT.findall(source)) & {"cuda", "rocm", "host"} or set(
-        _PLATFORM.findall(source)
-    )
-    return names.pop() if len(names) == 1 and "host" not in names else None
-
-
 def _is_project(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in _MARKERS)
-
-
-def _code(path: Path) -> str:
-    """An Elixir file without its comments, or nothing."""
-    if not os.path.isfile(path):
-        return ""
-    return _STRING_OR_COMMENT.sub(lambda match: match[1] or "", read_text(path, "Elixir file"))

@@ -15,6 +15,7 @@ from xlaprov.limits import KIB
 from xlaprov.model.errors import FetchError, UsageError, bad_input
 from xlaprov.model.findings import Code, error
 from xlaprov.model.progress import SILENT, Progress
+from xlaprov.model.redact import misplaced_password
 
 __all__ = ["FileSource", "Network", "Source", "WheelSpec", "source_at", "sources_for"]
 
@@ -50,6 +51,8 @@ def source_at(network: Network, url_or_path: str) -> Source:
 
 def _located(network: Network, base: str, below: str, token: str | None) -> Source:
     scheme = _SCHEME.match(base.strip())
+    if problem := misplaced_password(base.strip()):
+        raise bad_input(f"this address cannot be used: {problem}", "correct the URL")
     if not scheme:
         return FileSource(Path(base, below))
     base = base.strip()
@@ -58,8 +61,6 @@ def _located(network: Network, base: str, below: str, token: str | None) -> Sour
         parts.port  # noqa: B018 - raises ValueError unless it is a number
     except ValueError:
         raise _bad_url(base, "is not a valid URL") from None
-    if "@" in base and "@" not in parts.netloc and ":" in parts.netloc:
-        raise _bad_url(base, "has an @ after its host, as if a password held a slash")
     if parts.scheme == "file" and parts.netloc in ("", "localhost"):
         return FileSource(Path(unquote(parts.path), below))
     if parts.scheme not in ("http", "https") or not parts.hostname:
@@ -98,7 +99,7 @@ class FileSource(Source):
     ) -> Iterator[Stream]:
         try:
             if not self.path.is_file():
-                fix = "check the path; a URL must begin with https://"
+                fix = "check the path, or fill the mirror with `xlaprov mirror`"
                 raise Absent(error(Code.DOWNLOAD_FAILED, "there is no such file", fix, self.path))
             size = self.path.stat().st_size
             file = self.path.open("rb")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from xlaprov.checks.content import check_content
-from xlaprov.consumers.upstream import BUILD, Provenance, provenance
+from xlaprov.checks.content import check_content, target_of
+from xlaprov.consumers.upstream import BUILD, Provenance
 from xlaprov.layers.ledger import Move
 from xlaprov.layers.scene import Expectation, Opened, Scene, Vouched
 from xlaprov.model.build import LIBRARY_PATTERNS
@@ -16,7 +16,7 @@ from xlaprov.store.verify import hash_file
 
 def check_archive(scene: Scene, expected: Expectation, path: Path, cache: Path) -> Opened | None:
     """What the archive holds, if it is sound."""
-    claims = provenance(path)
+    claims = expected.claims_of(path)
     if not scene.real(path).is_file():
         scene.ledger.skipped(path, "it is not a file, or is a link to nothing")
         return None
@@ -32,10 +32,10 @@ def check_archive(scene: Scene, expected: Expectation, path: Path, cache: Path) 
     faults += _check_digest(scene, expected, claims, opened, path, fix)
     summary = opened.binary.in_words() if opened.binary else "not readable"
     scene.ledger.saw("archive", path, summary)
-    if claims.target and not faults:
-        scene.ledger.builds.add(claims.target)
+    if opened.binary and not faults:
+        scene.ledger.builds.add(claims.target or target_of(opened.binary))
     if replaceable:
-        scene.ledger.repairable(faults, [Move(path, cache, cache)], _fetch_again(claims))
+        scene.ledger.repairable(faults, [Move(path, cache, cache)], _fetch_again(expected, claims))
     else:
         scene.ledger.findings += faults
     return None if faults else opened
@@ -98,7 +98,9 @@ def _mismatch(
     return [error(Code.DIGEST_MISMATCH, message, fix, path)]
 
 
-def _fetch_again(claims: Provenance) -> str:
-    if claims.version and claims.target:
-        return f"xlaprov install --xla-version {claims.version} --target {claims.target}"
-    return "xlaprov install --archive URL"
+def _fetch_again(expected: Expectation, claims: Provenance) -> str:
+    """Only for the wanted build: installing another would make that the project's target."""
+    is_wanted = claims.target in expected.targets and claims.platform == expected.platform
+    if is_wanted and claims.version == expected.version:
+        return f"xlaprov install --target {claims.target}"
+    return ""

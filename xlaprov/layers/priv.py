@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from xlaprov.consumers import exla
@@ -44,19 +45,19 @@ def _dangling(link: Path, fix: str, tree: Path | None) -> Finding:
 
 
 def check_release(
-    scene: Scene, expected: Expectation, release: Path, move: Move | None = None, step: str = ""
+    scene: Scene, expected: Expectation, release: Path, moves: Sequence[Move] = (), step: str = ""
 ) -> None:
-    """Only a release that its project can make again comes with a `move`."""
+    """Only a release that its project can make again comes with `moves`."""
     fix = (
         f"run `{scene.repair_command}`"
-        if move
+        if moves
         else "make the release again, from a project that passes `xlaprov audit`"
     )
     faults = []
     for priv in exla.release_privs(release):
         faults += _release_faults(scene, expected, release, priv, fix)
-    if move:
-        scene.ledger.repairable(faults, [move], step)
+    if moves:
+        scene.ledger.repairable(faults, moves, step)
     else:
         scene.ledger.findings += faults
 

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
 from xlaprov.consumers import exla, upstream
-from xlaprov.consumers.mix import GUARD, MixProject
+from xlaprov.consumers.mix import MixProject
 from xlaprov.layers import priv
 from xlaprov.layers.archives import check_archive
 from xlaprov.layers.ledger import Load, Move
 from xlaprov.layers.nif import nif_faults
+from xlaprov.layers.outlook import outlook, script_fix, step_for
 from xlaprov.layers.scene import Expectation, Scene
 from xlaprov.layers.unpacked import Unpacked, check_unpacked
-from xlaprov.manifest.eras import era_of
 from xlaprov.model.findings import Code, Finding, error, warning
-from xlaprov.model.target import Target
 from xlaprov.store.verify import hash_file
 
 
@@ -25,18 +23,17 @@ class ProjectCheck:
     def __init__(self, scene: Scene, expected: Expectation, project: MixProject) -> None:
         self.scene, self.expected, self.project = scene, expected, project
         self.checkout = exla.checkout_of(project)
+        self.claims: upstream.Provenance | None = None
         self.fix = f"run `{scene.repair_command}`"
-        self.target = expected.targets[0] if expected.targets else None
         if project.is_script:
-            wanted = f'"XLA_TARGET" => "{self.target or "cuda12"}"'
-            self.fix = f"give Mix.install `system_env: %{{{wanted}}}`; it ignores the shell's"
+            self.fix = script_fix(next(iter(expected.targets), None))
 
     def run(self) -> None:
         """Everything that a `mix` command in the project would load."""
         tree = None
         if self.checkout and self.checkout.is_compiled:
             tree = check_unpacked(self.scene, self.expected, self.project, self.checkout, self.fix)
-            self.target = self.target or tree.claims.target
+            self.claims = tree.claims
             self._settle(self.checkout, tree)
         elif self.checkout:
             self.scene.ledger.skipped(self.checkout.folder, "EXLA has not been compiled yet")
@@ -52,8 +49,10 @@ class ProjectCheck:
     def run_on_releases(self) -> None:
         for folder in self.project.build_folders():
             for release in filter(exla.is_release, sorted(folder.glob("rel/*"))):
-                step = self._step(f"MIX_ENV={shlex.quote(folder.name)} mix release")
-                priv.check_release(self.scene, self.expected, release, self._built(release), step)
+                step = self._step(f"MIX_ENV={shlex.quote(folder.name)} mix release --overwrite")
+                # Only EXLA's part: a release that has run may hold data of its own.
+                moves = [self._built(each) for each in sorted(release.glob("lib/exla-[0-9]*"))]
+                priv.check_release(self.scene, self.expected, release, moves, step)
 
     def _settle(self, checkout: exla.Checkout, tree: Unpacked) -> None:
         library, claims = checkout.tree / exla.LIBRARY, tree.claims
@@ -77,7 +76,9 @@ class ProjectCheck:
             self._repairable(self._nif_faults(checkout.nif, library), products)
         for twin in twins:
             self._repairable(self._nif_faults(twin, library), [Move(twin, cache, cache)])
-        self.scene.ledger.findings += self._forecast(checkout, tree)
+        self.scene.ledger.findings += outlook(
+            self.scene, self.expected, self.project, tree, checkout.tree
+        )
 
     def _check_app(self, app: Path, tree: Unpacked | None) -> None:
         """One MIX_ENV's `lib/exla`."""
@@ -117,46 +118,6 @@ class ProjectCheck:
         self.scene.ledger.findings.append(warning(Code.STALE_CACHE, message, fix, library))
         return []
 
-    def _forecast(self, checkout: exla.Checkout, tree: Unpacked) -> Iterator[Finding]:
-        if tree.binary and tree.binary.accelerator != "cpu":
-            yield from self._unguarded(checkout, tree)
-        elif not self.expected.targets and tree.claims.target in (None, Target("cpu")):
-            version = tree.claims.version or self.expected.version
-            folder = version and upstream.version_folder(
-                version, self.scene.upstream_cache, self.project.deps
-            )
-            archives = upstream.cached_archives(folder) if folder else []
-            names = (upstream.provenance(path) for path in archives)
-            gpu = next((name.target for name in names if name.target and name.target.is_gpu), None)
-            if gpu:
-                message = (
-                    f"this is the CPU build, and the {gpu} archive of its version is cached too"
-                )
-                fix = f"for the GPU: xlaprov install --target {gpu} --repair"
-                if self.project.is_script:
-                    fix = f'give Mix.install `system_env: %{{"XLA_TARGET" => "{gpu}"}}`'
-                yield warning(Code.CPU_BUILD_INSTALLED, message, fix, checkout.tree)
-
-    def _unguarded(self, checkout: exla.Checkout, tree: Unpacked) -> Iterator[Finding]:
-        env, version = self.scene.env, tree.claims.version or self.expected.version
-        variables = ("XLA_BUILD", "XLA_ARCHIVE_URL", "XLA_ARCHIVE_PATH")
-        selected = env.get("XLA_TARGET", "cpu") != "cpu" or any(map(env.get, variables))
-        if selected or self.project.is_script or self.project.sets_target():
-            return
-        inferred = era_of(version).inferred_targets if version else ()
-        if tree.claims.target in inferred and self.scene.nvcc_target() == tree.claims.target:
-            return
-        message = (
-            "nothing sets XLA_TARGET, so the next compile of EXLA would put the CPU build here"
-        )
-        record = (
-            ""
-            if (self.project.folder / ".xlaprov/target").is_file()
-            else "run `xlaprov install`, and "
-        )
-        fix = f"{record}put this at the top of mix.exs:\n{GUARD}"
-        yield warning(Code.TARGET_UNSET, message, fix, checkout.tree)
-
     def _nif_faults(self, nif: Path, library: Path) -> list[Finding]:
         return nif_faults(self.scene, self.expected, nif, library, self.fix)
 
@@ -174,9 +135,8 @@ class ProjectCheck:
         return library is not None and self.scene.real(library) != own
 
     def _fetched(self, path: Path) -> Move:
-        within = (
-            self.project.deps if path.is_relative_to(self.project.deps) else self.project.folder
-        )
+        homes = (self.project.path_dependency("exla"), self.project.deps)
+        within = next((h for h in homes if h and path.is_relative_to(h)), self.project.folder)
         return Move(path, within, self.project.folder)
 
     def _built(self, path: Path) -> Move:
@@ -192,9 +152,4 @@ class ProjectCheck:
             self.scene.ledger.findings += faults
 
     def _step(self, command: str) -> str:
-        if self.target and self.target.name != "cuda" and self.expected.official:
-            command = f"XLA_TARGET={self.target} {command}"
-        elif self.target:
-            command = f'xlaprov install && eval "$(xlaprov env)" && {command}'
-        here = Path.cwd().is_relative_to(self.project.folder)
-        return command if here else f"cd {shlex.quote(str(self.project.folder))} && {command}"
+        return step_for(self.scene, self.expected, self.project, self.claims, command)

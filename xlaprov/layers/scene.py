@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from xlaprov.checks.content import check_content, target_fault
+from xlaprov.consumers.upstream import Provenance, provenance
 from xlaprov.layers.ledger import Ledger
+from xlaprov.manifest.eras import era_of
 from xlaprov.model.binary import Binary
 from xlaprov.model.errors import Refused
 from xlaprov.model.findings import Finding, Place
@@ -47,6 +49,7 @@ class Expectation:
     digests: frozenset[str] = frozenset()  # The archives that may be in use; empty: any
     entry: Entry | None = None  # The very archive that is wanted, already verified
     official: bool = True
+    widest_cuda: Target | None = None  # The version's CUDA target that runs on most hosts
     digest_of: Callable[[Version, Platform, Target], Vouched | None] = lambda *_: None
 
     def check(self, binary: Binary, path: Place, fix: str) -> list[Finding]:
@@ -55,6 +58,14 @@ class Expectation:
         return check_content(
             binary, self.platform, target, because=self.because, fix=fix, path=path
         )
+
+    def claims_of(self, archive: PurePath) -> Provenance:
+        """xla 0.1 keeps archives in its own folder, under paths that give no version."""
+        claims = provenance(archive)
+        if claims.version or not claims.kind or archive.parts[-4:-2] != ("xla", "cache"):
+            return claims
+        in_deps = self.version is not None and era_of(self.version).in_deps
+        return claims._replace(version=self.version if in_deps else Version.of(0, 1))
 
     def accepts_name(self, target: Target) -> bool:
         """Plain `cuda`, as a config file asks for it, accepts any CUDA target."""

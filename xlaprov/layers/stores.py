@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from xlaprov.checks.content import check_content
+from xlaprov.checks.content import check_content, target_of
 from xlaprov.layers.ledger import Load, Move
 from xlaprov.layers.scene import Expectation, Scene
 from xlaprov.manifest.eras import read_archive_name
@@ -44,8 +44,9 @@ def check_entry(scene: Scene, store: Store, entry: Entry) -> None:
     scene.ledger.findings += [each for each in found if each not in errors_in(found)]
     kind = f", {entry.binary.in_words()}" if entry.binary else ""
     scene.ledger.saw("store", entry.folder, entry.filename + kind)
-    if entry.binary and (name := read_archive_name(entry.filename)):
-        scene.ledger.builds.add(name.target)
+    if entry.binary:
+        name = read_archive_name(entry.filename)
+        scene.ledger.builds.add(name.target if name else target_of(entry.binary))
     scene.ledger.repairable(faults, [Move(entry.folder, store.root, None)], "xlaprov install")
 
 
@@ -57,7 +58,11 @@ def check_copy(scene: Scene, expected: Expectation, folder: Path, *, any_platfor
         scene.ledger.saw("copy", folder, "without a readable receipt")
         scene.ledger.findings += refusal.findings
         return
-    build, library, fix = copy.build, copy.entry.library, "make the copy again, with --repair"
+    build, library, fix = (
+        copy.build,
+        copy.entry.library,
+        "make the copy again, for the build that is wanted",
+    )
     findings = copy.verify()
     scene.ledger.saw("copy", folder, f"{build.name} for {build.platform}")
     binary = scene.identify(library) if library and library.is_file() else None
@@ -73,6 +78,9 @@ def check_copy(scene: Scene, expected: Expectation, folder: Path, *, any_platfor
     if not errors_in(findings) and not expected.accepts_name(build.target):
         message = f"expected {expected.targets[0]} ({expected.because}), found {build.name}"
         findings.append(error(Code.TARGET_MISMATCH, message, fix, folder))
+    if expected.digests and build.sha256 not in expected.digests and not errors_in(findings):
+        message = f"expected SHA-256 {min(expected.digests)}, found {build.sha256}"
+        findings.append(error(Code.DIGEST_MISMATCH, message, fix, folder))
     if expected.version not in (None, build.version):
         message = f"expected version {expected.version}, found {build.name}"
         findings.append(error(Code.STALE_CACHE, message, fix, folder))

@@ -28,7 +28,7 @@ def check_unpacked(
 ) -> Unpacked:
     tree, library = checkout.tree, checkout.tree / exla.LIBRARY
     snapshot = checkout.unpacked_from()
-    claims = upstream.provenance(PurePath(snapshot or ""))
+    claims = expected.claims_of(PurePath(snapshot or ""))
     binary = scene.identify(library) if scene.real(library).is_file() else None
     if not isinstance(binary, Binary):
         message = binary or f"EXLA takes this tree for unpacked, and it has no {exla.LIBRARY}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from xlaprov.model.needs import Needs
 from xlaprov.model.platform import Platform
-from xlaprov.model.redact import redact
+from xlaprov.model.redact import misplaced_password, redact
 from xlaprov.model.target import Target
 from xlaprov.model.version import Version
 
@@ -31,6 +31,8 @@ def parse_artifact(text: str) -> str:
 def parse_location(text: str, base: Path) -> str:
     """An http or https URL as it stands; a path or a file URL as an absolute path."""
     text = text.strip()
+    if problem := misplaced_password(text):
+        raise ValueError(problem)
     if re.match(r"(?i)https?://.", text):
         return text
     if text.lower().startswith("file://"):

@@ -27,6 +27,9 @@ def nothing_published(
         return [_unknown_version(catalog, version)]
     release = _title(catalog, version)
     builds = [build for build in catalog.builds if version in (None, build.version)]
+    if not builds:
+        message = f"no build of {release} is listed"
+        return [error(Code.NO_PREBUILT_FOR_PLATFORM, message, "choose one from `xlaprov list`")]
     on_platform = [build for build in builds if build.platform == platform]
 
     def is_wanted(build: Build) -> bool:

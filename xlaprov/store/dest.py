@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,7 +35,8 @@ RUNTIME_FOLDER = "runtime"
 FORMAT = 1
 
 _EPOCH = 315_532_800  # 1980, the oldest time that every archive format can hold
-_AGAIN = "make it again: `xlaprov install --dest DIR --repair`"
+_AGAIN = "run the install that made it again, with the same --target, and add --repair"
+_REPLACE = "to replace it, name the --target and add --repair"
 _OWN_NAME = re.compile(
     rf"{MANIFEST}|{ENV_FILE}|{RECEIPT_FILE}|{TREE_FOLDER}|{RUNTIME_FOLDER}|wheels|\d+\.\d+\.\d+\S*"
 )
@@ -48,6 +50,7 @@ class Copy:
     runtime: Runtime | None
     runtime_files: Mapping[str, File]
     env_sha256: str
+    unasked: bool  # It is a CPU build only because its maker saw no GPU
 
     def verify(self) -> list[Finding]:
         """Hashes every byte: a copy has no side file to say what has changed."""
@@ -57,7 +60,16 @@ class Copy:
         script = self.folder / ENV_FILE
         if not script.is_file() or hash_file(script) != self.env_sha256:
             findings.append(error(Code.TREE_MODIFIED, "it was edited or removed", "", script))
-        return [replace(each, fix=_AGAIN) for each in findings]
+        return [replace(each, fix=self._remedy()) for each in findings]
+
+    def _remedy(self) -> str:
+        build = self.build
+        if build.own or self.unasked:
+            return _AGAIN
+        words = ["--artifact", build.artifact, "--xla-version", str(build.version)]
+        words += ["--platform", str(build.platform), "--target", str(build.target)]
+        words += ["--with-runtime"] if self.runtime else []
+        return shlex.join(["xlaprov", "install", "--repair", *words, "--dest", str(self.folder)])
 
 
 def is_copy(folder: Path) -> bool:
@@ -68,7 +80,10 @@ def read_copy(folder: Path) -> Copy:
     """Raises Refused if it is unfinished or its receipt is damaged."""
     if (folder / UNFINISHED).exists():
         raise Refused(error(Code.TREE_MODIFIED, "this copy was never finished", _AGAIN, folder))
-    document = Table.read_json(folder / MANIFEST, "copy's manifest")
+    try:
+        document = Table.read_json(folder / MANIFEST, "copy's manifest")
+    except UsageError as fault:
+        raise Refused(replace(fault.findings[0], code=Code.TREE_MODIFIED, fix=_AGAIN)) from None
     document.require_format(FORMAT)
     table = document.table("build")
     artifact = table.required("artifact", parse_artifact)
@@ -85,7 +100,8 @@ def read_copy(folder: Path) -> Copy:
         for file in document.tables("runtime_files")
     }
     runtime = next(iter(read_runtimes(document)), None)
-    return Copy(folder, build, entry, runtime, files, document.required("env_sha256", parse_digest))
+    script = document.required("env_sha256", parse_digest)
+    return Copy(folder, build, entry, runtime, files, script, document.flag("unasked"))
 
 
 @dataclass(frozen=True)
@@ -98,6 +114,7 @@ class Order:
     env_script: str
     runtime: Runtime | None = None
     wheels: Sequence[Entry] = ()
+    unasked: bool = False
 
 
 def write_copy(folder: Path, order: Order, *, repair: bool) -> None:
@@ -112,12 +129,17 @@ def write_copy(folder: Path, order: Order, *, repair: bool) -> None:
             faults = _faults(folder, manifest)
             if not faults:
                 return
-            if not repair:
+            if not repair or (order.unasked and faults[0].code is Code.STALE_CACHE):
                 raise Refused(*faults)
             ours |= _own_names(_names_of_copy(folder))
         elif taken := sorted(name for name in ours if os.path.lexists(folder / name)):
             message = f"--dest would overwrite {taken[0]}, which xlaprov did not put here"
             raise UsageError(error(Code.BAD_INPUT, message, "name an empty or new folder", folder))
+        if not any(folder.iterdir()):
+            with contextlib.suppress(
+                PermissionError
+            ):  # As `mktemp -d` leaves it, nobody could enter.
+                folder.chmod(folder.stat().st_mode | 0o055)
         (folder / UNFINISHED).write_text(" ".join(sorted(ours)))
         _clear(folder, ours)
         try:
@@ -134,7 +156,7 @@ def write_copy(folder: Path, order: Order, *, repair: bool) -> None:
 def _faults(folder: Path, manifest: bytes) -> list[Finding]:
     if (folder / MANIFEST).read_bytes() != manifest:
         return [
-            error(Code.STALE_CACHE, "this folder holds a copy of another build", _AGAIN, folder)
+            error(Code.STALE_CACHE, "this folder holds a copy of another build", _REPLACE, folder)
         ]
     try:
         return errors_in(read_copy(folder).verify())
@@ -167,6 +189,7 @@ def _manifest(order: Order) -> bytes:
     document = {
         "format": FORMAT,
         "build": {**described, **({"url": build.url} if build.own else {})},
+        "unasked": order.unasked,
         "archive": order.archive,
         "env_sha256": hashlib.sha256(order.env_script.encode()).hexdigest(),
         **runtime_tables([order.runtime] if order.runtime else []),

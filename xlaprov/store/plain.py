@@ -20,6 +20,8 @@ def write_file(path: Path, data: bytes) -> bool:
         make_folder(path.parent)
         try:
             with disk.created(draft, disk.Sharing.of(path.parent)) as descriptor:
+                with contextlib.suppress(OSError):
+                    os.fchmod(descriptor, path.stat().st_mode & 0o777)
                 disk.write_all(descriptor, data)
                 disk.sync(descriptor)
             draft.replace(path)
