@@ -13,6 +13,7 @@ class Pipe:
     """
 
     def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
         self._room = capacity  # Touched by the putting thread alone
         self._chunks: SimpleQueue[bytes] = SimpleQueue()
         self._freed: SimpleQueue[int] = SimpleQueue()
@@ -22,8 +23,7 @@ class Pipe:
 
     def put(self, chunk: bytes) -> bool:
         """Waits for room. False means that nobody is taking any more."""
-        while self._room <= 0 and not self._abandoned:
-            self._room += self._freed.get()
+        self._wait_for(1)
         if chunk and not self._abandoned:
             self._room -= len(chunk)
             self._chunks.put(chunk)
@@ -33,6 +33,13 @@ class Pipe:
         """The taker gets what is waiting, and then the end or `failure`."""
         self._failure = failure
         self._chunks.put(b"")
+
+    def wait_until_taken(self) -> None:
+        self._wait_for(self._capacity)
+
+    def _wait_for(self, room: int) -> None:
+        while self._room < room and not self._abandoned:
+            self._room += self._freed.get()
 
     def abandon(self) -> None:
         self._abandoned = True

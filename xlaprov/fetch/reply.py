@@ -80,6 +80,9 @@ class Reply:
             self._body.close(failure)
         else:
             self._body.close()
+            # glibc hands an ended thread's heap to the next, and several would each grow to hold
+            # every range at once. Staying until ours is read keeps each to the size of one.
+            self._body.wait_until_taken()
 
 
 def encoding_of(head: Head) -> str:

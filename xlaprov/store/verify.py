@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from xlaprov.limits import KIB
@@ -108,17 +109,21 @@ def _wanted(
 
 
 def _faults(wanted: list[Wanted]) -> dict[str, str]:
-    """Hashes on every core, largest first so that no core is left with the library at the end."""
+    """Hashes on every core.
+
+    This thread works up from the smallest file and the others down from the largest, because
+    threads that are all busy with small files spend their time passing the GIL around.
+    """
     import threading
 
-    waiting = sorted(wanted, key=lambda each: each[1])
+    waiting = deque(sorted(wanted, key=lambda each: each[1]))
     faults: dict[str, str] = {}
     checked: list[str] = []
 
-    def work() -> None:
+    def work(take: Callable[[], Wanted] = waiting.pop) -> None:
         while True:
             try:
-                path, size, sha256 = waiting.pop()
+                path, size, sha256 = take()
             except IndexError:
                 return
             if fault := _fault(path, size, sha256):
@@ -130,7 +135,7 @@ def _faults(wanted: list[Wanted]) -> dict[str, str]:
     try:
         for thread in threads:
             thread.start()
-        work()
+        work(waiting.popleft)
     finally:
         waiting.clear()
     for thread in threads:
