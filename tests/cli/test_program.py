@@ -138,3 +138,23 @@ def test_completion(world, shell, command, line, offered):
     script = world.text("completion", shell).out
     done = subprocess.run(command(script, line), capture_output=True, text=True, check=True)
     assert sorted(done.stdout.split()) == offered.split()
+
+
+@pytest.mark.parametrize(
+    "words", ["audit", "inspect", "mirror", "resolve --host", "install --dest", "doctor --python"]
+)
+@pytest.mark.parametrize("path", ["", "https://ci:hunter2@builds.example/x?sig=hunter2"])
+def test_what_is_no_path_is_exit_2(world, words, path):
+    ran = world(*words.split(), path, *["--target", "cpu"] * (words == "mirror"))
+    assert (ran.status, "hunter2" in ran.out) == (2, False)
+
+
+@pytest.mark.parametrize(
+    "url", ["https://ci:hunter/2@builds.example/x", "ci:hunter2@builds.example"]
+)
+def test_a_misplaced_password_is_never_printed(world, url):
+    for flag in ("--mirror", "--archive"):
+        ran = world("install", "--offline", flag, url)
+        assert (ran.status, "hunter" in ran.out) == (2, False)
+    world.setenv(XLA_ARCHIVE_URL=url)
+    assert "hunter" not in world("doctor", "--project", ".").out

@@ -1,11 +1,12 @@
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.world import stand_in
+from tests.support.world import NO_GPU, stand_in
 
 INSTALL = ("install", "--target", "cuda111", "--dest")
 
@@ -54,7 +55,10 @@ def test_it_works_with_no_store(world, copy):
     "shell", ["sh", "bash", pytest.param("zsh", marks=pytest.mark.tools("zsh"))]
 )
 def test_its_env_file_finds_its_own_folder(world, copy, shell):
-    script = 'set -eu; . "$1/env.sh"; echo "$XLA_TARGET $XLA_CACHE_DIR $XLA_EXTENSION_DIR"'
+    (world.home / "xla.sh").symlink_to(copy / "env.sh")
+    script = (
+        'set -eu; . "$1/env.sh"; . ./xla.sh; echo "$XLA_TARGET $XLA_CACHE_DIR $XLA_EXTENSION_DIR"'
+    )
     shown = subprocess.run(
         [shell, "-c", script, "-", copy], capture_output=True, text=True, check=True
     )
@@ -97,3 +101,43 @@ def test_an_own_archive_leaves_no_path_of_the_builder(world):
     assert not any(bytes(world.root) in text for text in texts)
     world.setenv(**world.ok("env", "--project", copy).json["env"])
     assert world.process("run", "--project", copy, "--", "true").status == 0
+
+
+def test_the_fix_for_damage_makes_the_same_build_again(world, copy):
+    before = everything(copy)
+    (copy / "env.sh").write_text("edited")
+    world.on(NO_GPU)
+    world.publish("cpu")
+    fix = world("audit", copy).finding("tree-modified")["fix"]
+    assert world("install", "--xla-version", "0.4.4", "--dest", copy, "--repair").status == 1
+    world.ok(*shlex.split(fix)[1:])
+    assert everything(copy) == before
+
+
+@pytest.mark.parametrize(("words", "status"), [((), 1), (("--target", "cpu"), 0)])
+def test_a_copy_that_is_cpu_unasked_does_not_start_beside_a_gpu(world, words, status):
+    world.publish("cpu")
+    world.ok("install", "--xla-version", "0.4.4", "--host", "none", "--dest", "copy", *words)
+    assert world.process("run", "--project", "copy", "--", "true").status == status
+
+
+def test_an_option_is_never_passed_over_in_silence(world, copy):
+    assert world("audit", copy, "--sha256", "0" * 64).codes() == ["digest-mismatch"]
+    assert world("env", "--project", copy, "--sha256", "0" * 64).codes() == ["digest-mismatch"]
+    assert world("env", "--project", copy, "--locked").codes() == ["lock-drift"]
+    assert world("env", "--project", copy, "--artifact", "pjrt").status == 2
+
+
+def test_an_empty_private_folder_is_opened_up(world, copy):
+    (world.home / "private").mkdir(0o700)
+    world.ok(*INSTALL, "private")
+    assert (world.home / "private").stat().st_mode & 0o777 == 0o755
+
+
+def test_the_env_of_an_own_archives_copy_agrees_with_the_lock(world):
+    project = world.project(targets=[])
+    (project.folder / "own.tar.gz").write_bytes(stand_in("cuda111"))
+    world.ok("lock", "--archive", "own.tar.gz")
+    world.ok("install", "--dest", world.root / "copy")
+    world.setenv(**world.ok("env", "--project", world.root / "copy").json["env"])
+    assert world.process("run", "--locked", "--", "true").status == 0

@@ -111,3 +111,13 @@ def test_explain_exits_0_on_any_log_that_it_can_read(world):
     assert (ran.status, ran.codes()) == (0, ["cpu-build-installed"])
     assert line in world.process("explain", "-", input=line).out
     assert world("explain", "nowhere.log").status == 2
+
+
+def test_a_config_that_chooses_the_cpu_leaves_the_verdict_open(world):
+    project = world.project().compile("cuda111")
+    (project.folder / "config").mkdir()
+    (project.folder / "config/config.exs").write_text("config :exla, default_client: :host")
+    ran = examine(world)
+    assert (ran.json["doctor"]["uses_gpu"], "gpu-hidden" in ran.codes("warning")) == (None, True)
+    (project.folder / "config/dev.exs").write_text("config :exla, default_client: :cuda")
+    assert verdict(examine(world)) == (0, True, [])

@@ -143,3 +143,15 @@ def test_only_a_gpu_target_or_a_named_one_is_recorded(world):
     world.ok("install", "--target", "cpu")
     assert (record / "target").read_text() == "cpu\n"
     assert (record / ".gitignore").read_text() == "*\n"
+
+
+@pytest.mark.parametrize("words", [(), ("--target", "cuda111"), ("--artifact", "pjrt")])
+def test_with_nothing_installed(world, words):
+    world.on(GTX_1650, cuda="11.8", cudnn="8.9")
+    ran = world("env", *words)
+    assert (ran.status, ran.codes()) == (1, ["not-installed"])
+
+
+def test_closed_streams_do_not_stop_the_command(world, installed):
+    closing = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "-"]
+    assert world.process("run", "--", "sh", "-c", "exit 7", prefix=closing).status == 7

@@ -7,7 +7,7 @@ import pytest
 from tests.support.mix import mix_lock
 from tests.support.nginx import nginx
 from tests.support.server import serve
-from tests.support.world import A100, hex_package, sha256
+from tests.support.world import A100, hex_package, sha256, stand_in
 
 
 @pytest.fixture
@@ -89,3 +89,20 @@ def test_a_locked_project_crosses_an_air_gap(world, project, request):
     world.setenv(XLA_TARGET="cuda12")
     audit = world.process("audit", "--strict", "--json", prefix=isolated)
     assert (audit.status, audit.json["audit"]["loads"][0]["cuda"]) == (0, 12)
+
+
+def test_a_target_need_not_exist_in_every_version(world):
+    for version, target in (("0.4.4", "cpu"), ("0.4.4", "cuda111"), ("0.5.1", "cpu")):
+        world.publish(target, version)
+    ran = world.ok("mirror", "out", "--xla-version", "0.4.4,0.5.1", "--target", "cpu,cuda111")
+    assert len(added(ran)) == 3
+
+
+def test_two_builds_may_not_share_one_path(world):
+    for target in ("cpu", "rocm"):
+        archive = world.home / target / "xla.tar.gz"
+        archive.parent.mkdir()
+        archive.write_bytes(stand_in(target))
+        world.ok("manifest", "add", archive, "--xla-version", "0.4.4", "--manifest", "own.toml")
+    words = ("--manifest", "own.toml", "--xla-version", "0.4.4", "--target", "cpu,rocm")
+    assert world("mirror", "out", *words, "--repair").status == 2

@@ -215,6 +215,7 @@ REQUESTS = st.builds(
         lambda name: (Target(name),)
     ),
     runtimes=st.sampled_from([None, RUNTIMES]),
+    force=st.just(False),
 )
 
 

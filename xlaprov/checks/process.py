@@ -38,11 +38,13 @@ def judge_process(
     facts: ProcessFacts, host: Host | None = None, flags: tuple[Finding, ...] = ()
 ) -> Examination:
     verdict = _verdict(facts, host)
+    # An idle server looks stalled too, so whatever is certain comes before that.
+    found = sorted(verdict.findings, key=lambda each: each.code is Code.STALLED)
     return Examination(
         f"process {facts.pid} ({facts.name})",
         verdict.summary,
         verdict.uses_gpu,
-        ranked([*verdict.findings, *_replacements(facts), *flags]),
+        ranked([*found, *_replacements(facts), *flags]),
         _details(facts, verdict.state),
     )
 

@@ -101,9 +101,8 @@ def _from_store(context: Context, repair: bool, prove: bool) -> Environment:
         outcome = check_before_run(context, selection, provision, env, repair=repair)
         findings[:0] = outcome.findings
     unintended = [] if selection.wanted.targets else unintended_cpu(context, build)
-    findings += [
-        each.graded(Severity.ERROR) for each in [*unintended, *cpu_by_lock(context, selection)]
-    ]
+    findings += [each.graded(Severity.ERROR) for each in unintended]
+    findings += cpu_by_lock(context, selection)
     binary, library = provision.binary, provision.library
     judged, _ = ready.readiness(
         context, build, binary, library, provision.runtime, env, absent=Severity.ERROR

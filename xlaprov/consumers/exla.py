@@ -98,10 +98,9 @@ def release_target(release: Path) -> tuple[Target, Path] | None:
     """The GPU whose client the release's configuration insists on."""
     current = _current_release(release)
     config = current / "sys.config" if current else None
-    if config and config.is_file():
-        if target := gpu_asked_for(from_erlang(read_text(config, "release configuration"))):
-            return target, config
-    return None
+    terms = read_text(config, "release configuration") if config and config.is_file() else ""
+    target = gpu_asked_for(from_erlang(terms))
+    return (target, config) if target and config else None
 
 
 def _current_release(release: Path) -> Path | None:

@@ -12,6 +12,8 @@ _QUERY = re.compile(r"(https?://[^\s?'\"]*)\?[^\s'\"]*", re.IGNORECASE)
 
 def redact(text: str) -> str:
     """Drop the user, password and query (where signatures live) of every URL in `text`."""
+    if " " not in text and "://" not in text:
+        return _WITHOUT_SCHEME.sub("", text, count=1) if _WITHOUT_SCHEME.match(text) else text
     return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
 
 
