@@ -1,6 +1,7 @@
 """Timing whole commands, in turn, so that a busy moment costs each of them alike."""
 
 import os
+import stat
 import statistics
 import subprocess
 import sys
@@ -55,11 +56,18 @@ def cold(commands: Mapping[str, Command], work: Path, runs: int) -> dict[str, Fi
             folder = Path(tempfile.mkdtemp(dir=work))
             os.sync()
             results[name].append(run_once(command, folder))
-            # Emptied and not deleted: ext4 is slow to create files among freshly deleted inodes.
-            for parent, _, names in os.walk(folder):
-                for each in names:
-                    os.truncate(os.path.join(parent, each), 0)
+            _free_space(folder)
     return {name: _figure(name, each) for name, each in results.items()}
+
+
+def _free_space(folder: Path) -> None:
+    """Empties files and keeps them: ext4 is slow to create files among freshly deleted inodes."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            found = os.lstat(path := os.path.join(parent, name))
+            # A link of either kind may share its bytes with a file outside the folder.
+            if stat.S_ISREG(found.st_mode) and found.st_nlink == 1:
+                os.truncate(path, 0)
 
 
 def warm(commands: Mapping[str, tuple[Command, Path]], runs: int) -> dict[str, Figure]:

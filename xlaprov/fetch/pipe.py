@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from queue import Empty, SimpleQueue
 
+from xlaprov.limits import KIB
+
+_BATCH_BYTES = 256 * KIB  # Small chunks that are waiting go out together, to pass the GIL less.
+
 
 class Pipe:
     """One thread puts and then closes; one takes, and either may abandon the pipe.
@@ -13,17 +17,18 @@ class Pipe:
     """
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
         self._room = capacity  # Touched by the putting thread alone
         self._chunks: SimpleQueue[bytes] = SimpleQueue()
         self._freed: SimpleQueue[int] = SimpleQueue()
+        self._over: SimpleQueue[None] = SimpleQueue()
         self._failure: Exception | None = None
         self._ended = False
         self._abandoned = False
 
     def put(self, chunk: bytes) -> bool:
         """Waits for room. False means that nobody is taking any more."""
-        self._wait_for(1)
+        while self._room <= 0 and not self._abandoned:
+            self._room += self._freed.get()
         if chunk and not self._abandoned:
             self._room -= len(chunk)
             self._chunks.put(chunk)
@@ -35,15 +40,12 @@ class Pipe:
         self._chunks.put(b"")
 
     def wait_until_taken(self) -> None:
-        self._wait_for(self._capacity)
-
-    def _wait_for(self, room: int) -> None:
-        while self._room < room and not self._abandoned:
-            self._room += self._freed.get()
+        self._over.get()
 
     def abandon(self) -> None:
         self._abandoned = True
         self._freed.put(0)
+        self._over.put(None)
         self._chunks.put(b"")
 
     def take(self, seconds: float | None = None) -> bytes:
@@ -52,13 +54,22 @@ class Pipe:
             chunk = b"" if self._ended else self._chunks.get(timeout=seconds)
         except Empty:
             raise TimeoutError from None
-        self._ended = not chunk
+        batch, size = [], 0
+        while chunk:
+            batch.append(chunk)
+            size += len(chunk)
+            if size >= _BATCH_BYTES or self._chunks.empty():
+                break
+            chunk = self._chunks.get()
+        else:
+            self._ended = True
+            self._over.put(None)
         if self._abandoned:
             raise BrokenPipeError
-        if self._ended and self._failure:
+        if self._failure and not batch:
             raise self._failure
-        self._freed.put(len(chunk))
-        return chunk
+        self._freed.put(size)
+        return b"".join(batch)
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.take, b"")
