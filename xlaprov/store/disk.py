@@ -16,6 +16,7 @@ from xlaprov.model.errors import io_failure
 
 _FSYNC_ONE_BY_ONE = 256  # Files. For 8,574 it takes seven times as long as one syncfs.
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
+_WRITE_BYTES = 128 * KIB  # Larger writes take larger pages, which a virtual machine is slow to get.
 _LARGE_STRETCH = 8 * MIB
 _SMALLEST_STRETCH = 128 * KIB  # Smaller files are cheaper to write out all together.
 _SYNC_FILE_RANGE_WRITE = 2
@@ -66,8 +67,9 @@ def local_io(place: Path) -> Iterator[None]:
 
 
 def write_all(descriptor: int, data: bytes | memoryview) -> None:
-    while (written := os.write(descriptor, data)) < len(data):
-        data = memoryview(data)[written:]
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest[:_WRITE_BYTES]) :]
 
 
 class Appender:
