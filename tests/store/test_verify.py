@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import subprocess
 import tarfile
@@ -239,3 +240,11 @@ def test_copy_file_replaces_and_keeps_the_executable_bit(entry, upstream):
     assert files_under(upstream.parent) == [NAME]
     with pytest.raises(LocalIOError):
         copy_file(entry.library, upstream / "below a file")
+
+
+@pytest.mark.parametrize("size", [4 * 2**20 - 1, 8 * 2**20, 8 * 2**20 + 513])
+def test_a_large_copy_has_every_byte(tmp_path, size):
+    data = random.Random(size).randbytes(size)
+    (tmp_path / "original").write_bytes(data)
+    copy_file(tmp_path / "original", tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == data

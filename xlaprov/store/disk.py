@@ -75,8 +75,9 @@ def write_all(descriptor: int, data: bytes | memoryview) -> None:
 class Appender:
     """Sets the disk to work on a large file as it grows, which leaves the sync little to do."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, *, read_soon: bool = True) -> None:
+        """Unless it is `read_soon`, its pages are given back once written, to be used again."""
+        self._descriptor, self._read_soon = descriptor, read_soon
         self._started = self._waiting = 0
 
     def write(self, data: bytes | memoryview) -> None:
@@ -91,6 +92,9 @@ class Appender:
         if self._waiting >= at_least:
             if start := _linux_call("sync_file_range", "c_int", "c_int64", "c_int64", "c_uint"):
                 start(self._descriptor, self._started, self._waiting, _SYNC_FILE_RANGE_WRITE)
+                if self._started and not self._read_soon:
+                    with contextlib.suppress(OSError):
+                        os.posix_fadvise(self._descriptor, 0, self._started, os.POSIX_FADV_DONTNEED)
             self._started, self._waiting = self._started + self._waiting, 0
 
 

@@ -19,6 +19,7 @@ from xlaprov.store.entry import REPAIR, Entry
 from xlaprov.store.verify import hash_file
 
 _DRAFT = ".xlaprov-copy"
+_DIRECT_BYTES = 4 * MIB
 _FICLONE = 0x40049409
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
@@ -186,6 +187,7 @@ def _copy_bytes(source: int, copy: int) -> None:
             fcntl.ioctl(copy, _FICLONE, source)
             return
         try:
+            _copy_direct(source, copy)
             while os.sendfile(copy, source, None, 64 * MIB):
                 pass
         except OSError as cause:
@@ -193,6 +195,30 @@ def _copy_bytes(source: int, copy: int) -> None:
                 raise
     while chunk := os.read(source, MIB):  # From wherever sendfile stopped.
         disk.write_all(copy, chunk)
+
+
+def _copy_direct(source: int, copy: int) -> None:
+    """Whole stretches go past the page cache, whose new pages cost more than the disk does."""
+    import fcntl
+    import mmap
+
+    stretches = os.fstat(source).st_size // _DIRECT_BYTES
+    if not stretches:
+        return
+    flags = fcntl.fcntl(copy, fcntl.F_GETFL)
+    try:
+        fcntl.fcntl(copy, fcntl.F_SETFL, flags | os.O_DIRECT)
+        with mmap.mmap(-1, _DIRECT_BYTES) as aligned:
+            for _ in range(stretches):
+                whole = os.readv(source, [aligned]) == _DIRECT_BYTES
+                if not whole or os.write(copy, aligned) < _DIRECT_BYTES:
+                    break
+    except OSError as cause:
+        if cause.errno != errno.EINVAL:  # The file system has no direct writes.
+            raise
+    finally:
+        fcntl.fcntl(copy, fcntl.F_SETFL, flags)
+        os.lseek(source, os.lseek(copy, 0, os.SEEK_CUR), os.SEEK_SET)
 
 
 def _make_folder(folder: Path) -> Sharing:

@@ -58,7 +58,7 @@ class FolderSink(Sink):
         descriptor = os.open(self._root + path, _CREATE, 0o755 if executable else 0o644)
         try:
             self._sharing.open_file(descriptor, executable=executable)
-            file = Appender(descriptor)
+            file = Appender(descriptor, read_soon=False)
             for chunk in chunks:
                 digest.update(chunk)
                 file.write(chunk)
