@@ -36,6 +36,7 @@ def main():
     if user := os.environ.get("BECOME"):
         import concurrent.futures.thread  # noqa: F401
         import encodings.idna  # noqa: F401
+        import mmap  # noqa: F401
 
         uid, shared_group = map(int, user.split(":"))
         os.setgroups([shared_group])
