@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from tests.support.world import A100, checksum_text, hex_package, sha256, stand_in
+from xlaprov.model.errors import UsageError
+from xlaprov.store.plain import write_file
 
 RELEASE = '[[release]]\nversion = "0.9.1"\n[[release.build]]\nplatform = "x86_64"\ntarget = "cpu"\n'
 
@@ -75,3 +79,10 @@ def test_a_new_upstream_release_is_added_from_its_hex_package(world):
         ">=9.8, <10",
         True,
     )
+
+
+def test_only_a_regular_file_is_ever_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(UsageError, match="a folder or a device"):
+        write_file(tmp_path / "pipe", b"format = 1")
+    assert (tmp_path / "pipe").is_fifo()

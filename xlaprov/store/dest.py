@@ -140,6 +140,8 @@ def write_copy(folder: Path, order: Order, *, repair: bool) -> None:
                 PermissionError
             ):  # As `mktemp -d` leaves it, nobody could enter.
                 folder.chmod(folder.stat().st_mode | 0o055)
+        if (folder / UNFINISHED).is_symlink():
+            (folder / UNFINISHED).unlink()
         (folder / UNFINISHED).write_text(" ".join(sorted(ours)))
         _clear(folder, ours)
         try:

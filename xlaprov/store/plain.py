@@ -6,12 +6,15 @@ import contextlib
 import os
 from pathlib import Path
 
+from xlaprov.model.errors import bad_input
 from xlaprov.store import disk
 
 
 def write_file(path: Path, data: bytes) -> bool:
     """Whether anything changed. A file that is already right needs no write access."""
     path = Path(os.path.realpath(path))
+    if os.path.exists(path) and not os.path.isfile(path):  # A rename would replace even /dev/null.
+        raise bad_input("expected a file to write, found a folder or a device", "name a file", path)
     with contextlib.suppress(OSError):
         if path.stat().st_size == len(data) and path.read_bytes() == data:
             return False
