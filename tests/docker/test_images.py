@@ -18,6 +18,10 @@ from tests.support.world import CHECKOUT, sha256, stand_in
 pytestmark = [pytest.mark.images, pytest.mark.tools("buildah", "debootstrap", "nginx")]
 
 CUDA_11 = "cudart.so.11.0 cublas.so.11 cublasLt.so.11 cufft.so.10 cusolver.so.11 cusparse.so.11"
+CUDNN_8 = [
+    "cudnn.so.8",
+    *(f"cudnn_{part}_{use}.so.8" for part in ("ops", "cnn", "adv") for use in ("infer", "train")),
+]
 TOKEN = "hunter2"
 
 
@@ -73,9 +77,7 @@ def buildah(tmp_path_factory):
     )
 
     toolkit = folder / "cuda" / "usr/local/cuda"
-    files = {
-        f"lib64/lib{name}": elf(soname=f"lib{name}") for name in (*CUDA_11.split(), "cudnn.so.8")
-    }
+    files = {f"lib64/lib{name}": elf(soname=f"lib{name}") for name in (*CUDA_11.split(), *CUDNN_8)}
     files |= {
         "bin/ptxas": b"#!/bin/sh\necho release 11.2, V11.2.152\n",
         "nvvm/libdevice/libdevice.10.bc": b"BC",
