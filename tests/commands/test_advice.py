@@ -168,3 +168,18 @@ def test_a_release_is_the_project_from_inside_it_and_its_config_counts(world, te
     assert world("audit").codes() == ["cpu-build-installed"]
     assert world.process("run", "--json", "--", "true").codes() == ["cpu-build-installed"]
     assert world.ok("inspect", ".").json["binary"]["accelerator"] == "cpu"
+
+
+@pytest.mark.parametrize(("words", "status"), [((), 1), (("--target", "cpu"), 0)])
+def test_a_locked_cpu_that_nobody_chose_does_not_start_beside_a_gpu(world, words, status):
+    project = world.project()
+    world.on(NO_GPU)
+    world.ok("lock")
+    world.ok("lock", *words)
+    world.ok("install", "--locked", "--dest", world.root / "copy")
+    project.compile("cpu")
+    world.on(GTX_1650)
+    for place in (project.folder, world.root / "copy"):
+        assert world.process("run", "--project", place, "--", "true").status == status
+        assert world("doctor", "--project", place).status == status
+        assert world("audit", place, "--strict").status == status

@@ -296,3 +296,25 @@ def test_the_host_is_judged_only_when_it_is_given(world, project):
     world.ok("audit", "--strict")
     world.on(GTX_1650)
     assert {"driver-too-old", "cuda-mismatch", "cudnn-mismatch"} == {*world("audit").codes()}
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        (("--sha256", "0" * 64), "digest-mismatch"),
+        (("--target", "cuda13"), "target-mismatch"),
+        (("--platform", "arm64"), "wrong-architecture"),
+    ],
+)
+def test_an_archive_that_is_named_is_held_to_the_options(world, words, code):
+    archive = world.publish("cuda120", "0.6.0").rename(world.home / "mine.tar.gz")
+    world.ok("audit", archive)
+    assert world("audit", archive, *words).codes() == [code]
+
+
+def test_another_versions_archive_is_not_the_wanted_build(world):
+    project = world.project("0.9.1", "0.10.0", ["cuda12"])
+    world.ok("install", "--host", "none")
+    world.ok("audit", "--strict")
+    upgrade(project)
+    assert world.ok("audit").codes("warning") == ["not-installed"]

@@ -141,3 +141,14 @@ def test_the_env_of_an_own_archives_copy_agrees_with_the_lock(world):
     world.ok("install", "--dest", world.root / "copy")
     world.setenv(**world.ok("env", "--project", world.root / "copy").json["env"])
     assert world.process("run", "--locked", "--", "true").status == 0
+
+
+def test_an_unasked_cpu_copy_can_be_confirmed_and_upgraded(world):
+    world.on(NO_GPU)
+    for version in ("0.3.0", "0.4.4"):
+        world.publish("cpu", version)
+    install = ("install", "--dest", "copy", "--xla-version")
+    world.ok(*install, "0.3.0")
+    world.ok(*install, "0.3.0", "--target", "cpu")
+    world.ok(*install, "0.4.4", "--repair")
+    assert world.ok("env", "--project", "copy").json["build"]["version"] == "0.4.4"

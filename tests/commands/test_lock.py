@@ -125,3 +125,9 @@ def test_a_lock_from_a_newer_xlaprov_is_refused(world, project):
     project.lock.write_text("format = 2\n")
     ran = world("install")
     assert (ran.status, ran.json["findings"][0]["fix"]) == (2, "upgrade xlaprov")
+
+
+def test_an_exported_target_is_added_like_a_typed_one(world, project):
+    world.ok("lock", "--target", "cpu")
+    world.setenv(XLA_TARGET="cuda111")
+    assert [target for _, _, target in pins(world.ok("lock"))] == ["cpu", "cuda111"]

@@ -76,6 +76,7 @@ def test_mix_lock_entries(tmp_path, entry, version, checksum):
     ("text", "said"),
     [
         (f"<<<<<<<\n{mix_lock('0.4.4')}=======\n{mix_lock('0.5.1')}", "locked twice"),
+        ("<html>", "not a Mix lock"),
         (mix_lock("0.4.4")[:-40], "cut short"),
         ('%{"xla": {:git, "https://example.com/xla.git", "0f3a", []}}', "git dependency"),
     ],

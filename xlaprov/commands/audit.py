@@ -16,6 +16,7 @@ from xlaprov.commands.result import Result
 from xlaprov.commands.scenes import check_scripts, expectation_of, for_release, scene_of
 from xlaprov.commands.selection import select
 from xlaprov.commands.settings import PathLike, Settings
+from xlaprov.commands.standalone import on_cpu_by_accident
 from xlaprov.commands.variables import runtime_variables
 from xlaprov.commands.wanted import Wanted, wanted_in
 from xlaprov.consumers.mix import MixProject
@@ -26,7 +27,7 @@ from xlaprov.layers.discover import Subject, cache_subjects, discover
 from xlaprov.layers.ledger import Checked, Ledger, Load, Unchecked
 from xlaprov.layers.project import ProjectCheck
 from xlaprov.layers.repair import Repair, carry_out
-from xlaprov.layers.scene import Expectation, Scene
+from xlaprov.layers.scene import Expectation, Opened, Scene
 from xlaprov.model.errors import (
     LocalIOError,
     NoMatchingBuild,
@@ -134,8 +135,22 @@ def _examine(context: Context, scene: Scene, expected: Expectation, subject: Sub
         stores.check_store(scene, Store(path))
     elif kind == kinds.NIF:
         nif.check_cached_nif(scene, expected, path, within)
-    else:
-        check_archive(scene, expected, path, within)
+    elif (opened := check_archive(scene, expected, path, within)) and kind == kinds.NAMED_ARCHIVE:
+        scene.ledger.findings += _against_options(context, expected, opened, path)
+
+
+def _against_options(
+    context: Context, expected: Expectation, opened: Opened, path: Path
+) -> list[Finding]:
+    """A cache may hold any build, but an archive that is named by itself is held to the options."""
+    typed, fix = _typed_only(context, expected), "name the archive that is meant"
+    found = typed.check(opened.binary, path, fix) if opened.binary else []
+    if not context.read.one("platform", str):
+        found = [each for each in found if each.code is not Code.WRONG_ARCHITECTURE]
+    if typed.digests and opened.sha256 not in typed.digests:
+        message = f"expected SHA-256 {min(typed.digests)}, found {opened.sha256}"
+        found.append(error(Code.DIGEST_MISMATCH, message, fix, path))
+    return found
 
 
 def _typed_only(context: Context, expected: Expectation) -> Expectation:
@@ -215,9 +230,14 @@ def _overall(context: Context, ledger: Ledger) -> list[Finding]:
         for load in dict.fromkeys(ledger.loads):
             env = {**context.env, **_runtime_paths(context, load)}
             found += judge_load(context, load, env, absent=Severity.WARNING).findings
-    targets = expectation_of(context).targets
+            accidents = on_cpu_by_accident(context, load) if context.host.gpus.value else []
+            found += [each.graded(Severity.WARNING) for each in accidents]
+    expected = expectation_of(context)
+    targets = expected.targets
     cached = any(
-        t.name.startswith(b.name) or t.name == b.accelerator for b in ledger.builds for t in targets
+        expected.accepts_name(target) or (not expected.official and target.cuda == targets[0].cuda)
+        for version, target in ledger.builds
+        if None in (version, expected.version) or version == expected.version
     )
     if targets and not (ledger.loads or cached):
         message = f"{targets[0]} is wanted, and nothing that was checked holds it"

@@ -99,8 +99,9 @@ def _interpreter(python: PathLike | None) -> Path | None:
 
 def _of_the_host(context: Context, told: Sequence[Finding]) -> list[Finding]:
     """What stops every program here from using a GPU, unless an examination has said it."""
-    host, targets = context.host, wanted_in(context).targets
-    wants_cpu = targets is not None and any(not target.is_gpu for target in targets.value)
+    host, wanted = context.host, wanted_in(context)
+    targets = wanted.targets.value if wanted.targets and not wanted.unasked else ()
+    wants_cpu = any(not target.is_gpu for target in targets)
     if wants_cpu or any(each.code in _OF_THE_DRIVER for each in errors_in(told)):
         return []
     if host.platform.os != "linux":

@@ -34,7 +34,7 @@ def examine_exla(context: Context, *, prove: bool) -> Examination | None:
         found = examine_standalone(context, folder)
         env = {**context.env, **found.variables}
         subject = found.build.name if found.build else "EXLA"
-        return _judged(context, subject, found.findings, found.loads, env, found.is_wanted, prove)
+        return _judged(context, subject, found.findings, found.loads, env, prove)
     project = context.mix
     if project is None or not (checkout_of(project) or project.locked_xla(lenient=True)):
         return None
@@ -60,7 +60,7 @@ def examine_exla(context: Context, *, prove: bool) -> Examination | None:
         findings.append(warning(Code.GPU_HIDDEN, message, "set `default_client: :cuda`", config))
     if not loads and not errors_in(scene.ledger.findings):
         return _forecast(context, project, subject, findings)
-    return _judged(context, subject, findings, loads, env, bool(expected.targets), prove)
+    return _judged(context, subject, findings, loads, env, prove)
 
 
 def _judged(
@@ -69,18 +69,13 @@ def _judged(
     findings: list[Finding],
     loads: list[Load],
     env: Mapping[str, str],
-    is_wanted: bool,
     prove: bool,
 ) -> Examination:
     if not loads:
         return Examination(subject, "It has no library that can load.", False, ranked(findings))
     load, findings = loads[0], list(findings)
     details: dict[str, object] = {"library": str(load.library), "binary": load.binary.to_json()}
-    if not is_wanted:
-        try:
-            findings += on_cpu_by_accident(context, load)
-        except NoMatchingBuild as refusal:
-            findings += refusal.findings
+    findings += on_cpu_by_accident(context, load)
     findings += judge_load(context, load, env, absent=Severity.ERROR).findings
     findings += check_flags(env, [load.library], on_gpu=load.binary.accelerator != "cpu")
     if prove:

@@ -88,7 +88,7 @@ def install(
         from xlaprov.commands.copies import make_copy
 
         wanted = installed.selection.wanted
-        unasked = provision.build.target.name == "cpu" and not (wanted.targets or wanted.archive)
+        unasked = provision.build.target.name == "cpu" and wanted.unasked and not wanted.archive
         make_copy(folder, provision, installed.wheels, unasked=unasked, repair=repair)
     outcome = None
     if context.mix and provision.build.artifact == EXTENSION:

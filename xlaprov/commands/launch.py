@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from xlaprov.commands import readiness as ready
 from xlaprov.commands.context import Context
 from xlaprov.commands.locate import Located, locate
-from xlaprov.commands.resolve import cpu_by_lock, unintended_cpu
+from xlaprov.commands.resolve import unintended_cpu
 from xlaprov.commands.result import Result
 from xlaprov.commands.settings import Settings
 from xlaprov.commands.variables import variables_for
@@ -84,7 +84,7 @@ def _from_standalone(context: Context, folder: Path, prove: bool) -> Environment
     env, findings = {**context.env, **found.variables}, list(found.findings)
     for load in found.loads:
         judged, _ = ready.judge_load(context, load, env, absent=Severity.ERROR)
-        findings += on_cpu_by_accident(context, load) if not found.is_wanted else []
+        findings += on_cpu_by_accident(context, load)
         findings += ready.overruled(context, judged)
         findings += _proven(load.library, load.binary, env) if prove else []
     return Environment(tuple(findings), found.variables, found.build)
@@ -100,9 +100,8 @@ def _from_store(context: Context, repair: bool, prove: bool) -> Environment:
 
         outcome = check_before_run(context, selection, provision, env, repair=repair)
         findings[:0] = outcome.findings
-    unintended = [] if selection.wanted.targets else unintended_cpu(context, build)
+    unintended = unintended_cpu(context, build) if selection.wanted.unasked else []
     findings += [each.graded(Severity.ERROR) for each in unintended]
-    findings += cpu_by_lock(context, selection)
     binary, library = provision.binary, provision.library
     judged, _ = ready.readiness(
         context, build, binary, library, provision.runtime, env, absent=Severity.ERROR

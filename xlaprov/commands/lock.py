@@ -66,13 +66,17 @@ def lock(
     old = context.lock or Lock((context.project or Path.cwd()) / FILENAME)
     wanted = wanted_in(context)
     findings: list[Finding] = []
-    if not remove and (
-        () in names
-        or not (names or places or old.of(wanted.artifact) or wanted.targets or wanted.archive)
-    ):
+    if not (names or places or remove) and (inherited := context.read.one("target", parse_targets)):
+        names, asked = [inherited.value], list(inherited.value)
+    named = {(wanted.artifact, each, CPU) for each in places or [context.platform] if CPU in asked}
+    unasked = set(old.unasked) - named
+    is_blank = not (names or places or old.of(wanted.artifact) or wanted.targets or wanted.archive)
+    if not remove and (() in names or is_blank):
         detected = _detected(context, wanted, findings)
         asked.append(detected.target)
         wanted = wanted._replace(version=wanted.version or Given(detected.version, "a guess"))
+        if detected.target == CPU and slot(detected) not in map(slot, old.builds):
+            unasked.add(slot(detected))
     if remove:
         builds = _without(old, wanted.artifact, asked, places)
     else:
@@ -82,7 +86,7 @@ def lock(
     keeps_runtime = (bool(old.runtimes) or wanted.with_runtime) if typed is None else typed
     runtimes = runtimes_for(context, builds) if keeps_runtime else []
     builds.sort(key=lambda build: tuple(map(str, slot(build))))
-    new = Lock(old.path, tuple(builds), tuple(runtimes))
+    new = Lock(old.path, tuple(builds), tuple(runtimes), frozenset(unasked))
     changed = context.lock is None or lock_text(new) != lock_text(old)
     if changed and context.locked:
         fix = "run `xlaprov lock` without --locked, and commit the file"

@@ -12,7 +12,6 @@ from xlaprov.commands.result import Result
 from xlaprov.commands.selection import Selection, select
 from xlaprov.commands.settings import Settings
 from xlaprov.commands.wanted import wanted_in
-from xlaprov.manifest import lock
 from xlaprov.model.build import EXTENSION, Build
 from xlaprov.model.findings import Code, Finding, Severity, warning
 from xlaprov.model.runtime import Runtime
@@ -68,23 +67,11 @@ def cautions(context: Context, selection: Selection) -> list[Finding]:
             message = f"upstream published no digest for {build.name}; its first download sets one"
             fix = "run"
         found.append(warning(Code.UNPINNED, message, f"{fix} `xlaprov lock`, and commit the lock"))
-    found += cpu_by_lock(context, selection)
-    found += unintended_cpu(context, build) if not wanted.targets else []
+    found += unintended_cpu(context, build) if wanted.unasked else []
     if wanted.with_runtime and build.target.accelerator == "rocm":
         message = "--with-runtime provides CUDA alone; ROCm must be installed on the host"
         found.append(warning(Code.CUDA_LIBRARY_MISSING, message, "install ROCm from AMD"))
     return found
-
-
-def cpu_by_lock(context: Context, selection: Selection) -> list[Finding]:
-    """A lock that was made on a laptop is no decision about a GPU server."""
-    targets, build = selection.wanted.targets, selection.build
-    by_lock = targets is not None and targets.source == lock.FILENAME
-    if not (by_lock and build.target.name == "cpu" and context.host.gpus.value):
-        return []
-    message = f"this host has a GPU, and the lock pins only cpu for {build.platform}"
-    fix = "pin a GPU build with `xlaprov lock --target auto`; or pass --target cpu if that is meant"
-    return [warning(Code.CPU_BUILD_INSTALLED, message, fix)]
 
 
 def unintended_cpu(context: Context, build: Build) -> list[Finding]:
@@ -94,6 +81,10 @@ def unintended_cpu(context: Context, build: Build) -> list[Finding]:
     if build.own and context.host.gpus.value:
         message = "this archive is a CPU build, and this host has a GPU"
         return [warning(Code.CPU_BUILD_INSTALLED, message, "pass --target cpu if that is meant")]
+    if context.lock and context.host.gpus.value and build.platform.os == "linux":
+        message = "this host has a GPU, and the lock took cpu on a machine that had none"
+        fix = "pin a GPU build with `xlaprov lock --target auto`; or lock --target cpu by name"
+        return [warning(Code.CPU_BUILD_INSTALLED, message, fix, context.lock.path)]
     may_ask = context.mix and build.artifact == EXTENSION and build.platform.os == "linux"
     if context.mix and may_ask and (asked := context.mix.configured_target()):
         message = f"this file asks for {asked[0]}, and the target is cpu for want of a GPU here"

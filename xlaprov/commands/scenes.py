@@ -114,6 +114,7 @@ def expectation_of(context: Context) -> Expectation:
         frozenset(() if wanted.archive and not (option or own) else pinned),
         official=not (wanted.archive or any(pin.own for pin in pins)),
         widest_cuda=min(cuda, key=lambda target: target.toolkit, default=None),
+        unasked=wanted.unasked and wanted.targets is not None,
         digest_of=digest_of,
     )
 

@@ -17,7 +17,7 @@ from xlaprov.layers.ledger import Load
 from xlaprov.layers.priv import check_release
 from xlaprov.layers.stores import check_copy
 from xlaprov.model.build import Build
-from xlaprov.model.errors import bad_input
+from xlaprov.model.errors import NoMatchingBuild, bad_input
 from xlaprov.model.findings import Code, Finding, error, errors_in
 from xlaprov.resolver.hardware import hardware_of
 from xlaprov.store import dest
@@ -28,7 +28,6 @@ class Standalone(NamedTuple):
     loads: list[Load]
     variables: dict[str, str]
     build: Build | None
-    is_wanted: bool  # Somebody chose its target, now or when making the copy
 
 
 def examine_standalone(context: Context, folder: Path) -> Standalone:
@@ -42,24 +41,24 @@ def examine_standalone(context: Context, folder: Path) -> Standalone:
     if not dest.is_copy(folder):
         expected = for_release(expected, folder)
         check_release(scene, expected, folder)
-        return Standalone(ledger.findings, ledger.loads, {}, None, bool(expected.targets))
+        return Standalone(ledger.findings, ledger.loads, {}, None)
     check_copy(scene, expected, folder, any_platform=False)
     if errors_in(ledger.findings):
-        return Standalone(ledger.findings, [], {}, None, True)
-    copy = dest.read_copy(folder)
-    provision = provision_from(copy)
+        return Standalone(ledger.findings, [], {}, None)
+    provision = provision_from(dest.read_copy(folder))
     values, cautions = variables_for(provision, context.host, context.env)
     findings = [*ledger.findings, *overridden(provision.build, values, context.env), *cautions]
-    return Standalone(
-        findings, ledger.loads, values, provision.build, bool(expected.targets) or not copy.unasked
-    )
+    return Standalone(findings, ledger.loads, values, provision.build)
 
 
 def on_cpu_by_accident(context: Context, load: Load) -> list[Finding]:
-    """For a library that nobody asked for by name. Raises NoMatchingBuild as `auto` does."""
-    if load.binary.accelerator != "cpu":
+    """A CPU library that nobody asked for, on a host where `auto` would not take it."""
+    if load.chosen or load.binary.accelerator != "cpu":
         return []
-    hardware = hardware_of(context.host)
+    try:
+        hardware = hardware_of(context.host)
+    except NoMatchingBuild as refusal:
+        return list(refusal.findings)
     if hardware.accelerator in ("cpu", "tpu"):
         return [replace(each, path=str(load.library)) for each in hardware.findings]
     message = f"{hardware.reason}, and this is {load.binary.in_words()}"

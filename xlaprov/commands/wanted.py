@@ -21,6 +21,7 @@ class Wanted(NamedTuple):
     archive: Given[str] | None
     with_runtime: bool | None
     pins: tuple[Build, ...]  # The lock's entries for this artifact and platform
+    unasked: bool  # Nothing names a target, or only a lock that took cpu for want of a GPU
 
 
 def wanted_in(context: Context) -> Wanted:
@@ -32,7 +33,10 @@ def wanted_in(context: Context) -> Wanted:
     if archive and targets and targets.source in (TARGET_FILE, lock.FILENAME):
         # An archive that was typed now outranks a target that was only remembered.
         targets = None if archive.source == "--archive" else targets
-    return Wanted(artifact, version, targets, archive, _with_runtime(context, artifact), pins)
+    by_default = context.lock is not None and {*map(lock.slot, pins)} <= context.lock.unasked
+    unasked = targets is None or (targets.source == lock.FILENAME and by_default)
+    runtime = _with_runtime(context, artifact)
+    return Wanted(artifact, version, targets, archive, runtime, pins, unasked)
 
 
 def wanted_version(context: Context, artifact: str) -> Given[Version] | None:

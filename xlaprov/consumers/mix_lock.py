@@ -29,6 +29,8 @@ def read_mix_lock(path: Path, deps: Path) -> LockedXla | None:
         return None
     text = read_text(path, "mix.lock")
     entries = {_tuple_at(text, match.end()) for match in _KEY.finditer(text)}
+    if not entries and text.strip() and "%{" not in text:
+        raise bad_input("this is not a Mix lock", "restore it, or run `mix deps.get`", path)
     if not entries:
         return None
     if len(entries) > 1:

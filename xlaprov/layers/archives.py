@@ -33,7 +33,7 @@ def check_archive(scene: Scene, expected: Expectation, path: Path, cache: Path) 
     summary = opened.binary.in_words() if opened.binary else "not readable"
     scene.ledger.saw("archive", path, summary)
     if opened.binary and not faults:
-        scene.ledger.builds.add(claims.target or target_of(opened.binary))
+        scene.ledger.builds.add((claims.version, claims.target or target_of(opened.binary)))
     if replaceable:
         scene.ledger.repairable(faults, [Move(path, cache, cache)], _fetch_again(expected, claims))
     else:

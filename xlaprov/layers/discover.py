@@ -16,16 +16,8 @@ from xlaprov.model.platform import Platform
 from xlaprov.store import dest
 from xlaprov.store.store import is_store
 
-PROJECT, STORE, COPY, RELEASE, TREE, ARCHIVE, NIF, LIBRARY = (
-    "project",
-    "store",
-    "copy",
-    "release",
-    "tree",
-    "archive",
-    "nif",
-    "library",
-)
+PROJECT, STORE, COPY, RELEASE, TREE = "project", "store", "copy", "release", "tree"
+ARCHIVE, NAMED_ARCHIVE, NIF, LIBRARY = "archive", "named archive", "nif", "library"
 
 _NEVER_ENTERED = re.compile(r"\.git|node_modules|__pycache__|\.xlaprov.*")
 _NOT_OF_AN_IMAGE = ("proc", "sys", "dev")
@@ -79,7 +71,7 @@ def image_platform(root: Path) -> Platform | None:
 def _file_subject(path: Path) -> Subject:
     if path.name in ("mix.exs", "mix.lock", "xlaprov.lock"):
         return Subject(PROJECT, project_root(path.parent), path.parent)
-    kind = NIF if path.name == exla.NIF else LIBRARY if ".so" in path.suffixes else ARCHIVE
+    kind = NIF if path.name == exla.NIF else LIBRARY if ".so" in path.suffixes else NAMED_ARCHIVE
     return Subject(kind, path, path.parent)
 
 

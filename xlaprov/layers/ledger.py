@@ -35,6 +35,7 @@ class Load(NamedTuple):
     target: Target | None = None  # What its archive was called, where that is known
     version: Version | None = None
     runtime: tuple[Runtime, Path] | None = None
+    chosen: bool = False  # Somebody asked for its target
 
 
 class Move(NamedTuple):
@@ -55,7 +56,7 @@ class Ledger:
     checked: list[Checked] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
-    builds: set[Target] = field(default_factory=set)  # The targets of the sound archives seen
+    builds: set[tuple[Version | None, Target]] = field(default_factory=set)  # Of sound archives
     remedies: list[Remedy] = field(default_factory=list)
 
     def saw(self, kind: str, path: Path, summary: str) -> None:

@@ -82,7 +82,7 @@ def _release_faults(
             "set `build_embedded: true` in mix.exs, or make the release with Elixir 1.14 or later"
         )
         scene.ledger.findings.append(warning(Code.RELEASE_PACKAGING, message, advice, library))
-    scene.ledger.loads.append(Load(release, library, binary))
+    scene.ledger.loads.append(Load(release, library, binary, chosen=expected.is_chosen))
     scene.ledger.skipped(library, "its digest: a release does not record its archive")
     wrong = expected.check(binary, library, fix)
     if scene.real(nif).is_file():

@@ -59,7 +59,7 @@ class ProjectCheck:
         if tree.binary:
             version = claims.version or self.expected.version
             load = Load(self.project.folder, library, tree.binary, claims.target, version)
-            self.scene.ledger.loads.append(load)
+            self.scene.ledger.loads.append(load._replace(chosen=self.expected.is_chosen))
         snapshot, cache = checkout.unpacked_from(), self.scene.upstream_cache
         twins = checkout.cached_nifs(cache, snapshot) if snapshot else []
         products = [
@@ -105,7 +105,8 @@ class ProjectCheck:
         if faults := self.expected.check(binary, library, self.fix):
             return faults
         if not (self.checkout and tree and tree.binary):
-            self.scene.ledger.loads.append(Load(self.project.folder, library, binary))
+            load = Load(self.project.folder, library, binary, chosen=self.expected.is_chosen)
+            self.scene.ledger.loads.append(load)
             return []
         pair = (library, self.checkout.tree / exla.LIBRARY)
         if tree.faults or len({hash_file(self.scene.real(path)) for path in pair}) == 1:

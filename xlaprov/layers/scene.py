@@ -49,8 +49,13 @@ class Expectation:
     digests: frozenset[str] = frozenset()  # The archives that may be in use; empty: any
     entry: Entry | None = None  # The very archive that is wanted, already verified
     official: bool = True
+    unasked: bool = False  # The target is a lock's cpu, which nobody chose
     widest_cuda: Target | None = None  # The version's CUDA target that runs on most hosts
     digest_of: Callable[[Version, Platform, Target], Vouched | None] = lambda *_: None
+
+    @property
+    def is_chosen(self) -> bool:
+        return bool(self.targets) and not self.unasked
 
     def check(self, binary: Binary, path: Place, fix: str) -> list[Finding]:
         met = any(not target_fault(binary, target) for target in self.targets)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from xlaprov.checks.content import check_content, target_of
+from xlaprov.consumers.upstream import provenance
 from xlaprov.layers.ledger import Load, Move
 from xlaprov.layers.scene import Expectation, Scene
-from xlaprov.manifest.eras import read_archive_name
 from xlaprov.model.errors import Refused
 from xlaprov.model.findings import Code, error, errors_in, warning
 from xlaprov.store import dest
@@ -45,8 +45,8 @@ def check_entry(scene: Scene, store: Store, entry: Entry) -> None:
     kind = f", {entry.binary.in_words()}" if entry.binary else ""
     scene.ledger.saw("store", entry.folder, entry.filename + kind)
     if entry.binary:
-        name = read_archive_name(entry.filename)
-        scene.ledger.builds.add(name.target if name else target_of(entry.binary))
+        claims = provenance(PurePath(entry.key))
+        scene.ledger.builds.add((claims.version, claims.target or target_of(entry.binary)))
     scene.ledger.repairable(faults, [Move(entry.folder, store.root, None)], "xlaprov install")
 
 
@@ -72,8 +72,9 @@ def check_copy(scene: Scene, expected: Expectation, folder: Path, *, any_platfor
             binary, None, build.target, because=f"by {dest.MANIFEST}", fix=fix, path=folder
         )
         runtime = (copy.runtime, folder / dest.RUNTIME_FOLDER) if copy.runtime else None
+        chosen = expected.is_chosen or not copy.unasked
         scene.ledger.loads.append(
-            Load(folder, library, binary, build.target, build.version, runtime)
+            Load(folder, library, binary, build.target, build.version, runtime, chosen)
         )
     if not errors_in(findings) and not expected.accepts_name(build.target):
         message = f"expected {expected.targets[0]} ({expected.because}), found {build.name}"

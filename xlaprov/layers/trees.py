@@ -60,7 +60,7 @@ def check_library(scene: Scene, expected: Expectation, library: Path, owner: Pat
         scene.ledger.findings.append(error(Code.TREE_MODIFIED, binary, _FIX, owner))
         return False
     scene.ledger.saw("tree", owner, binary.in_words())
-    scene.ledger.loads.append(Load(owner, library, binary))
+    scene.ledger.loads.append(Load(owner, library, binary, chosen=expected.is_chosen))
     faults = expected.check(binary, owner, _FIX)
     scene.ledger.findings += faults
     return not faults

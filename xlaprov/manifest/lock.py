@@ -25,6 +25,7 @@ class Lock(NamedTuple):
     path: Path
     builds: tuple[Build, ...] = ()
     runtimes: tuple[Runtime, ...] = ()  # Pinned by --with-runtime, which they then imply
+    unasked: frozenset[object] = frozenset()  # Slots that are cpu only for want of a GPU
 
     def of(self, artifact: str, platform: Platform | None = None) -> list[Build]:
         return [
@@ -43,6 +44,7 @@ def read_lock(path: Path) -> Lock:
     document.require_format(FORMAT)
     document.allow_only(("format", "build", "runtime", "wheel"))
     builds: list[Build] = []
+    unasked = set()
     for table in document.tables("build"):
         build = _read_pin(table)
         for other in builds:
@@ -53,7 +55,9 @@ def read_lock(path: Path) -> Lock:
                 problem = f"expected xla {other.version} as above, found {build.version}"
                 raise table.fault("version", problem, "keep the entries of one version")
         builds.append(build)
-    return Lock(path, tuple(builds), tuple(read_runtimes(document)))
+        if table.flag("unasked"):
+            unasked.add(slot(build))
+    return Lock(path, tuple(builds), tuple(read_runtimes(document)), frozenset(unasked))
 
 
 def lock_text(lock: Lock) -> str:
@@ -61,7 +65,7 @@ def lock_text(lock: Lock) -> str:
     import tomli_w
 
     builds = sorted(lock.builds, key=lambda build: tuple(map(str, slot(build))))
-    sections = {"build": [_pin(build, lock.path.parent) for build in builds]}
+    sections = {"build": [_pin(build, lock) for build in builds]}
     sections.update(runtime_tables(lock.runtimes))
     # Table by table, since tomli-w would fold the short ones into one line.
     blocks = [
@@ -76,16 +80,17 @@ def slot(build: Build) -> tuple[object, ...]:
 
 
 def _read_pin(table: Table) -> Build:
-    table.allow_only(("artifact", "version", *BUILD_KEYS))
+    table.allow_only(("artifact", "version", "unasked", *BUILD_KEYS))
     table.required("sha256", parse_digest)
     artifact = table.optional("artifact", parse_artifact) or EXTENSION
     return read_build(table, artifact, table.required("version", Version.parse))
 
 
-def _pin(build: Build, folder: Path) -> dict[str, object]:
+def _pin(build: Build, lock: Lock) -> dict[str, object]:
+    folder = lock.path.parent
     keys = ("artifact", "version", "platform", "target", "filename", "sha256")
     pin = {key: value for key, value in build.to_json().items() if key in keys}
     if build.own and (url := build.public_url):
         inside = os.path.isabs(url) and Path(url).is_relative_to(folder)
         pin["url"] = str(Path(url).relative_to(folder)) if inside else url
-    return pin
+    return {**pin, "unasked": True} if slot(build) in lock.unasked else pin

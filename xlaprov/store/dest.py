@@ -25,6 +25,7 @@ from xlaprov.store import disk
 from xlaprov.store.contents import Contents, File
 from xlaprov.store.entry import RECEIPT_FILE, TREE_FOLDER, Entry, read_entry, receipt_bytes
 from xlaprov.store.export import copy_file
+from xlaprov.store.plain import write_file
 from xlaprov.store.verify import compare_tree, hash_file, verify_entry
 from xlaprov.store.views import view_contents
 
@@ -126,19 +127,15 @@ def write_copy(folder: Path, order: Order, *, repair: bool) -> None:
         if (folder / UNFINISHED).exists():
             ours |= _own_names((folder / UNFINISHED).read_text().split())
         elif (folder / MANIFEST).exists():
-            faults = _faults(folder, manifest)
-            if not faults:
+            if _is_current(folder, order, repair):
+                write_file(folder / MANIFEST, manifest)  # `unasked` alone may differ.
                 return
-            if not repair or (order.unasked and faults[0].code is Code.STALE_CACHE):
-                raise Refused(*faults)
             ours |= _own_names(_names_of_copy(folder))
         elif taken := sorted(name for name in ours if os.path.lexists(folder / name)):
             message = f"--dest would overwrite {taken[0]}, which xlaprov did not put here"
             raise UsageError(error(Code.BAD_INPUT, message, "name an empty or new folder", folder))
-        if not any(folder.iterdir()):
-            with contextlib.suppress(
-                PermissionError
-            ):  # As `mktemp -d` leaves it, nobody could enter.
+        if not any(folder.iterdir()):  # As `mktemp -d` leaves it, nobody else could enter.
+            with contextlib.suppress(PermissionError):
                 folder.chmod(folder.stat().st_mode | 0o055)
         if (folder / UNFINISHED).is_symlink():
             (folder / UNFINISHED).unlink()
@@ -155,15 +152,22 @@ def write_copy(folder: Path, order: Order, *, repair: bool) -> None:
             os.utime(folder, (_EPOCH, _EPOCH))
 
 
-def _faults(folder: Path, manifest: bytes) -> list[Finding]:
-    if (folder / MANIFEST).read_bytes() != manifest:
-        return [
-            error(Code.STALE_CACHE, "this folder holds a copy of another build", _REPLACE, folder)
-        ]
+def _is_current(folder: Path, order: Order, repair: bool) -> bool:
+    """False when the copy that is there may be replaced. Otherwise a fault is Refused."""
     try:
-        return errors_in(read_copy(folder).verify())
-    except Refused as refusal:
-        return list(refusal.findings)
+        copy = read_copy(folder)
+    except (Refused, UsageError):
+        if repair:
+            return False
+        raise
+    if (folder / MANIFEST).read_bytes() == _manifest(replace(order, unasked=copy.unasked)):
+        faults = errors_in(copy.verify())
+    else:
+        message = f"this folder holds another copy, of {copy.build.name}"
+        faults = [error(Code.STALE_CACHE, message, _REPLACE, folder)]
+    if faults and (not repair or (order.unasked and copy.build.target.is_gpu)):
+        raise Refused(*faults)
+    return not faults
 
 
 def _names_of_copy(folder: Path) -> list[str]:
