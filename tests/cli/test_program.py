@@ -3,6 +3,7 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -158,3 +159,15 @@ def test_a_misplaced_password_is_never_printed(world, url):
         assert (ran.status, "hunter" in ran.out) == (2, False)
     world.setenv(XLA_ARCHIVE_URL=url)
     assert "hunter" not in world("doctor", "--project", ".").out
+
+
+def test_ctrl_c_is_exit_130_even_when_python_wraps_it(world, monkeypatch):
+    def interrupted(**settings):
+        try:
+            raise KeyboardInterrupt
+        finally:
+            threading.Lock().release()
+
+    monkeypatch.setattr(xlaprov, "resolve", interrupted)
+    ran = world("resolve")
+    assert (ran.status, ran.codes()) == (130, ["interrupted"])

@@ -45,7 +45,7 @@ def test_a_kill_at_any_moment_leaves_a_verified_entry_or_none(world, server, rou
             time.sleep(moments.uniform(0, 0.2))
             child.send_signal(signal.SIGINT if turn % 2 else signal.SIGKILL)
             said = child.stderr.read()
-        assert child.returncode in (0, 130, -signal.SIGKILL, -signal.SIGINT)
+        assert child.returncode in (0, 130, -signal.SIGKILL, -signal.SIGINT), said
         assert "Traceback" not in said
         assert placed(world) in ([], [ARCHIVE])
         world.ok("audit", "--sha256", sha256(ARCHIVE))

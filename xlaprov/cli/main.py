@@ -49,15 +49,22 @@ def _run(argv: Sequence[str], output: Output) -> int:
     except Answered as answer:
         print(answer)
         return 0
-    except KeyboardInterrupt:
-        output.failure(Result((error(Code.INTERRUPTED, "interrupted"),)))
-        return _INTERRUPTED
-    except BrokenPipeError:
-        raise
-    except (XlaprovError, OSError) as cause:
+    except (KeyboardInterrupt, Exception) as cause:
+        if _began_with_ctrl_c(cause):
+            output.failure(Result((error(Code.INTERRUPTED, "interrupted"),)))
+            return _INTERRUPTED
+        if isinstance(cause, BrokenPipeError) or not isinstance(cause, (XlaprovError, OSError)):
+            raise
         failure = io_failure(cause) if isinstance(cause, OSError) else cause
         if isinstance(failure.result, Result):
             output.result(failure.result)
         else:
             output.failure(Result(failure.findings))
         return failure.exit_code
+
+
+def _began_with_ctrl_c(cause: BaseException | None) -> bool:
+    """Python turns one into another error when it lands in a class statement or on a lock."""
+    while cause is not None and not isinstance(cause, KeyboardInterrupt):
+        cause = cause.__context__
+    return cause is not None
