@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from xlaprov import limits
 from xlaprov.checks.flag_faults import find_fault, has_value_rule, home_of, shown, switches
-from xlaprov.consumers.data_dir import DATA_DIR_FLAG, LIBDEVICE, find_data_dir, has_libdevice
+from xlaprov.consumers.data_dir import LIBDEVICE, find_data_dir, has_libdevice
 from xlaprov.consumers.flag_rules import flag_rules
 from xlaprov.consumers.flag_salvage import looks_like_flags, salvage, typographic
 from xlaprov.consumers.flag_table import TF_XLA_FLAGS, XLA_FLAGS, FlagTable, read_flag_table
-from xlaprov.consumers.flags import BLANKS, Flag, ParsedFlags, parse_flags
+from xlaprov.consumers.flags import BLANKS, DATA_DIR_FLAG, Flag, ParsedFlags, parse_flags
 from xlaprov.model.findings import Code, Finding, Severity, finding, note, ranked, warning
 
 AUTO_JIT, CPU_JIT = "tf_xla_auto_jit", "tf_xla_cpu_global_jit"

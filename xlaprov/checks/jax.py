@@ -11,9 +11,8 @@ from xlaprov.checks.examination import Examination
 from xlaprov.checks.flags import check_flags
 from xlaprov.checks.jax_packages import check_packages, cuda_for
 from xlaprov.checks.python_stack import Overrides, Setting, Stack, check_stack
-from xlaprov.checks.python_verdict import conclude
-from xlaprov.consumers.data_dir import DATA_DIR_FLAG
-from xlaprov.consumers.flags import flag_value, parse_flags
+from xlaprov.checks.python_verdict import conclude, cpu_only
+from xlaprov.consumers.flags import DATA_DIR_FLAG, flag_value, parse_flags
 from xlaprov.consumers.gpu_build import GpuBuild
 from xlaprov.consumers.jax import JaxInstall, jax_data_dir, jax_with_cuda
 from xlaprov.consumers.python_proof import prove_jax
@@ -124,16 +123,9 @@ def _without_gpu_build(jax: JaxInstall, setting: Setting) -> Iterator[Finding]:
     gpus = host.gpus.value or ()
     message = f"JAX {jax.jax.version} has no GPU plugin"
     fix = setting.python.pip("install", jax_with_cuda(jax.jax, cuda_for(jax, host)))
-    if gpus:
-        if all(gpu.vendor == "amd" for gpu in gpus):
-            fix = "install JAX's ROCm plugin for this host's ROCm release"
-        yield error(
-            Code.CPU_BUILD_INSTALLED, f"{message}; this host has a GPU ({gpus[0].name})", fix, place
-        )
-    elif host.gpus.absent:
-        yield note(Code.CPU_BUILD_INSTALLED, f"{message}, and this host has no GPU", "", place)
-    else:
-        yield warning(Code.CPU_BUILD_INSTALLED, f"{message}, so it can use no GPU", fix, place)
+    if gpus and all(gpu.vendor == "amd" for gpu in gpus):
+        fix = "install JAX's ROCm plugin for this host's ROCm release"
+    yield cpu_only(message, fix, host, place)
 
 
 def _check_stack(jax: JaxInstall, build: GpuBuild, setting: Setting) -> Stack:

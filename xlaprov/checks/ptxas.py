@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from xlaprov.consumers.flags import Flag, flag_value
+from xlaprov.consumers.flags import DATA_DIR_FLAG, Flag, flag_value
 from xlaprov.host.compilers import compiler_version, find_program, path_folders
 from xlaprov.host.machine import Machine
 from xlaprov.host.nvidia_tables import driver_cuda, ptxas_for_gpu
@@ -20,7 +20,6 @@ from xlaprov.model.version import Version
 
 LIBDEVICE = "libdevice.10.bc"
 
-_DATA_DIR_FLAG = "xla_gpu_cuda_data_dir"
 _SERIAL_FLAG = "xla_gpu_force_compilation_parallelism"
 _RUNTIME_FIX = "install the CUDA compiler, or let `xlaprov install --with-runtime` provide it"
 _BESIDE_THE_BUILD = ("nvidia/cuda_nvcc", "nvidia/cu13")
@@ -37,7 +36,7 @@ def check_ptxas(
 ) -> tuple[dict[str, Path], list[Finding]]:
     """What XLA would find, by name, and what is wrong with it."""
     flags = machine.env.get("XLA_FLAGS", "")
-    flagged = flag_value(flags, _DATA_DIR_FLAG)
+    flagged = flag_value(flags, DATA_DIR_FLAG)
     chosen = [machine.at(flagged)] if flagged else [data_dir] if data_dir else []
     roots = [*chosen, *_default_roots(library, needs, machine)]
     folders = [root / "bin" for root in roots]
@@ -87,13 +86,13 @@ def _absence(
 ) -> Finding:
     message = f"XLA compiles with {' and '.join(lacking)}, which it will not find"
     if flagged:
-        message += f" (--{_DATA_DIR_FLAG} is {flagged})"
+        message += f" (--{DATA_DIR_FLAG} is {flagged})"
     for root in toolkit_roots(machine):
         has = {"ptxas": root / "bin" / "ptxas", LIBDEVICE: root / "nvvm" / "libdevice" / LIBDEVICE}
         if all(machine.exists(has[name]) for name in lacking):
             # Newer builds search more places than older ones, so this one may get there unaided.
             message = message.replace("will not", "may not", 1)
-            fix = _add_flag_command(_DATA_DIR_FLAG, machine.named(root))
+            fix = _add_flag_command(DATA_DIR_FLAG, machine.named(root))
             grade = Severity.WARNING if severity is Severity.ERROR else severity
             return finding(grade, Code.PTXAS_LIBDEVICE_MISSING, message, fix, place)
     return finding(severity, Code.PTXAS_LIBDEVICE_MISSING, message, _RUNTIME_FIX, place)

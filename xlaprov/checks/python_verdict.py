@@ -8,7 +8,18 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from xlaprov.checks.examination import Examination
 from xlaprov.consumers.python_proof import PythonProof
-from xlaprov.model.findings import Code, Finding, Severity, error, errors_in, ranked
+from xlaprov.model.findings import (
+    Code,
+    Finding,
+    Place,
+    Severity,
+    error,
+    errors_in,
+    note,
+    ranked,
+    warning,
+)
+from xlaprov.model.host import Host
 from xlaprov.model.redact import redact
 
 _QUOTED_CHARACTERS = 500
@@ -96,3 +107,13 @@ def _last_words(proof: PythonProof) -> str:
     if proof.level != "computed":
         telling = telling or lines
     return f": {redact(telling[-1])[:_QUOTED_CHARACTERS]}" if telling else ""
+
+
+def cpu_only(message: str, fix: str, host: Host, path: Place) -> Finding:
+    """A framework without GPU support is as grave as the host is sure to have a GPU."""
+    code = Code.CPU_BUILD_INSTALLED
+    if gpus := host.gpus.value:
+        return error(code, f"{message}; this host has a GPU ({gpus[0].name})", fix, path)
+    if host.gpus.absent:
+        return note(code, f"{message}, and this host has no GPU", "", path)
+    return warning(code, f"{message}, so it can use no GPU", fix, path)

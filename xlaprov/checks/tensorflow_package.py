@@ -8,12 +8,12 @@ from pathlib import Path
 from xlaprov.checks.examination import Examination
 from xlaprov.checks.flags import AUTO_JIT, CPU_JIT, check_flags, export_line
 from xlaprov.checks.python_stack import Overrides, Setting, Stack, check_stack
-from xlaprov.checks.python_verdict import conclude
-from xlaprov.consumers.data_dir import DATA_DIR_FLAG, LIBDEVICE, has_libdevice
-from xlaprov.consumers.flags import Flag, parse_flags
+from xlaprov.checks.python_verdict import conclude, cpu_only
+from xlaprov.consumers.data_dir import LIBDEVICE, has_libdevice
+from xlaprov.consumers.flags import DATA_DIR_FLAG, Flag, parse_flags
 from xlaprov.consumers.python_proof import prove_tensorflow
 from xlaprov.consumers.tensorflow import TensorFlowInstall, tensorflow_with_cuda
-from xlaprov.model.findings import Code, Finding, error, errors_in, note, warning
+from xlaprov.model.findings import Code, Finding, errors_in, note, warning
 from xlaprov.model.version import Version
 
 _FIRST_WITH_TWO_VARIABLES = Version.of(1, 13)
@@ -80,13 +80,7 @@ def _cpu_build(tensorflow: TensorFlowInstall, setting: Setting) -> Iterator[Find
             fix = "replace it with tensorflow-rocm for this host's ROCm release"
         elif host.platform.arch != "x86_64":
             fix = f"TensorFlow's wheels for {host.platform.arch} have no CUDA; use NVIDIA's build"
-        yield error(
-            Code.CPU_BUILD_INSTALLED, f"{message}; this host has a GPU ({gpus[0].name})", fix, place
-        )
-    elif host.gpus.absent:
-        yield note(Code.CPU_BUILD_INSTALLED, f"{message}, and this host has no GPU", "", place)
-    else:
-        yield warning(Code.CPU_BUILD_INSTALLED, f"{message}, so it can use no GPU", fix, place)
+    yield cpu_only(message, fix, host, place)
 
 
 def _how_to_switch_on(setting: Setting, stack: Stack | None) -> Iterator[Finding]:

@@ -73,10 +73,10 @@ def readiness(
     if not (context.is_here and binary.os == "linux" and runs_on(binary, current_platform())):
         return Readiness(lacking + found)
     from xlaprov.checks.libraries import check_libraries
-    from xlaprov.consumers.flags import flag_value
+    from xlaprov.consumers.flags import DATA_DIR_FLAG, flag_value
 
     in_image = context.host_kind == IMAGE
-    data_dir = flag_value(env.get("XLA_FLAGS", ""), "xla_gpu_cuda_data_dir")
+    data_dir = flag_value(env.get("XLA_FLAGS", ""), DATA_DIR_FLAG)
     report = check_libraries(
         library,
         binary,

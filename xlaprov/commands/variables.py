@@ -16,7 +16,6 @@ from xlaprov.model.findings import Code, Finding, warning
 from xlaprov.model.host import Host
 from xlaprov.model.version import Version
 
-DATA_DIR = "xla_gpu_cuda_data_dir"
 _ONE_THREAD = "xla_gpu_force_compilation_parallelism"
 
 # POSIX sh cannot name the file that it is sourcing, but on Linux it holds that file open.
@@ -65,7 +64,7 @@ def runtime_variables(
     flags: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
     """`programs` is where ptxas is to come from, if not from the runtime."""
-    from xlaprov.consumers.flags import with_flags
+    from xlaprov.consumers.flags import DATA_DIR_FLAG, with_flags
 
     if any(mark in str(folder) for mark in ":;"):
         message = "a library path cannot name a folder that has : or ; in its path"
@@ -73,7 +72,9 @@ def runtime_variables(
     return {
         "LD_LIBRARY_PATH": _ahead(folder / "lib", env.get("LD_LIBRARY_PATH", "")),
         "PATH": _ahead(programs or folder / "bin", env.get("PATH", os.defpath)),
-        "XLA_FLAGS": with_flags(env.get("XLA_FLAGS", ""), {DATA_DIR: str(folder), **(flags or {})}),
+        "XLA_FLAGS": with_flags(
+            env.get("XLA_FLAGS", ""), {DATA_DIR_FLAG: str(folder), **(flags or {})}
+        ),
     }
 
 
@@ -95,6 +96,7 @@ def ptxas_warnings(
 
 def env_script(provision: Provision) -> str:
     """For a copy, which has the entry's layout. The script names no absolute path."""
+    from xlaprov.consumers.flags import DATA_DIR_FLAG
     from xlaprov.store.dest import RUNTIME_FOLDER
 
     here, runtime = '"$xlaprov_dir"', f'"$xlaprov_dir"/{RUNTIME_FOLDER}'
@@ -106,7 +108,7 @@ def env_script(provision: Provision) -> str:
     if provision.runtime:
         values["LD_LIBRARY_PATH"] = runtime + '/lib"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
         values["PATH"] = runtime + '/bin":$PATH"'
-        values["XLA_FLAGS"] = f'--{DATA_DIR}=\\"{runtime}\\""${{XLA_FLAGS:+ $XLA_FLAGS}}"'
+        values["XLA_FLAGS"] = f'--{DATA_DIR_FLAG}=\\"{runtime}\\""${{XLA_FLAGS:+ $XLA_FLAGS}}"'
     exports = "".join(f"export {name}={value}\n" for name, value in values.items())
     return f"{_FIND_SELF}{exports}unset xlaprov_dir xlaprov_pid xlaprov_file\n"
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-DATA_DIR_FLAG = "xla_gpu_cuda_data_dir"
 LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX")

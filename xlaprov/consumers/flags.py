@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from xlaprov import limits
 
+DATA_DIR_FLAG = "xla_gpu_cuda_data_dir"
 BLANKS = " \t\r\n"
 
 # Quotes count only straight after the first `=`, and one that is never closed runs to the end.

@@ -8,20 +8,19 @@ from typing import NamedTuple
 from xlaprov.model.platform import Platform
 from xlaprov.model.version import Range, Version
 
-_WHEEL_NAME = re.compile(r"(\w+)-([\w.+!]+)(?:-\d\w*)?-[\w.]+-[\w.]+-([\w.]+)\.whl")
+_WHEEL_NAME = re.compile(r"(\w+)-([\w.+!]+)(?:-\d\w*)?-[\w.]+-[\w.]+-[\w.]+\.whl")
 
 
 class WheelName(NamedTuple):
     package: str
     version: str
-    platform_tag: str
 
     @classmethod
     def parse(cls, filename: str) -> WheelName:
         match = _WHEEL_NAME.fullmatch(filename)
         if not match:
             raise ValueError(f"{filename!r} is not the file name of a wheel")
-        return cls(match[1].lower().replace("_", "-"), match[2], match[3])
+        return cls(match[1].lower().replace("_", "-"), match[2])
 
 
 class Wheel(NamedTuple):
